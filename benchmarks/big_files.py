@@ -21,7 +21,7 @@ from typing import NamedTuple
 
 from tools.stack import WHYRED
 from whyred.events.wire import decode_lines
-from whyred.formats.reading import read_paths
+from whyred.readers.reading import read_paths
 
 MEMORY_LIMIT_MB = 200
 FAILS_EVERY = 50

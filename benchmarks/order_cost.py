@@ -7,15 +7,15 @@ import click
 import numpy as np
 
 from whyred.events.times import DAY
+from whyred.judge.detectors.order.dependent import OrderDependent
+from whyred.judge.detectors.order.poisoned import CardPoisoned
+from whyred.judge.detectors.tolerance.loosened import ToleranceLoosened
+from whyred.judge.detectors.tolerance.tight import ToleranceTight
+from whyred.judge.findings.store import Book
+from whyred.judge.state import Case
 from whyred.settings import Settings
-from whyred.verdicts.book import Book
-from whyred.verdicts.cascade import CardPoisoned
-from whyred.verdicts.case import Case
-from whyred.verdicts.order_dependent import OrderDependent
-from whyred.verdicts.tolerance_loosened import ToleranceLoosened
-from whyred.verdicts.tolerance_tight import ToleranceTight
-from whyred.windows.batch import FIRST_FAILURE, ROW, Batch, Detail
-from whyred.windows.ledger import Ledger
+from whyred.store.batch.columns import FIRST_FAILURE, ROW, Batch, Detail
+from whyred.store.results import Ledger
 
 _START = 1_735_689_600
 _CARDS = 8

@@ -24,7 +24,7 @@ from typing import NamedTuple
 from tools.stack import WHYRED
 from tools.stack.network import LOOPBACK, answers, free_port
 from tools.stack.process import Process
-from whyred.runner.web import get_json
+from whyred.runner.delivery.http import get_json
 
 MODULES, TESTS_A_MODULE = 100, 100
 OTHERS_OFF = [

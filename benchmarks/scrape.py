@@ -13,10 +13,10 @@ from whyred.metrics.findings import FindingMetrics
 from whyred.metrics.instruments import Instruments
 from whyred.metrics.windows import expose_windows
 from whyred.settings import Settings
-from whyred.stages.fleet_stage import FleetStage
+from whyred.stages.dedup.stage import TestStage
+from whyred.stages.judge import FleetStage
 from whyred.stages.project import Project
 from whyred.stages.records import Record
-from whyred.stages.test_stage import TestStage
 
 _SCRAPES = 15
 _BETWEEN_SCRAPES = 40_000

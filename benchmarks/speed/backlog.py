@@ -8,8 +8,8 @@ from aiokafka.producer.message_accumulator import BatchBuilder
 
 from benchmarks.speed.workload import PARTITIONS, Keyed, batched, home
 from tools.stack.process import Process
-from whyred.broker.topics import MESSAGE_BYTES
-from whyred.broker.writer import Entry
+from whyred.kafka.topics import MESSAGE_BYTES
+from whyred.kafka.writer import Entry
 
 Backlog = Mapping[int, Sequence[Entry]]
 

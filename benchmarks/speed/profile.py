@@ -10,12 +10,12 @@ from contextlib import contextmanager, nullcontext
 import click
 
 from benchmarks.speed.workload import PARTITIONS, Keyed, Workload, batched, count_results
+from whyred.checkpoint.batches import encode_batch
 from whyred.settings import Settings
-from whyred.stages.fleet_stage import FleetStage
+from whyred.stages.dedup.stage import TestStage
+from whyred.stages.judge import FleetStage
 from whyred.stages.records import Record
-from whyred.stages.test_stage import TestStage
 from whyred.web.garbage import calm_the_collector
-from whyred.windows.codec import encode_batch
 
 
 class Stages:

@@ -6,10 +6,10 @@ import pytest
 
 from tests.support.waiting import eventually
 from tools.stack.kafka import create_topic
-from whyred.cluster.changelog import Changelog, DeposedError
+from whyred.checkpoint.blobs import Checkpoint
+from whyred.cluster.checkpoints import Changelog, DeposedError
 from whyred.cluster.log import Brokers
 from whyred.settings.kafka import Kafka
-from whyred.windows.shelf import Checkpoint
 
 pytestmark = pytest.mark.slow
 

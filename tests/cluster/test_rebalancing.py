@@ -9,7 +9,7 @@ from aiokafka import AIOKafkaConsumer, TopicPartition
 from tests.cluster.results import Stream, open_findings, runs_of
 from tests.support.cluster import Cluster, counted, wait_for_count
 from tests.support.waiting import wait_for
-from whyred.broker.topics import group_of
+from whyred.kafka.topics import group_of
 
 pytestmark = pytest.mark.slow
 

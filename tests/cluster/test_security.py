@@ -12,10 +12,10 @@ from tests.support.programs import skipping_if_missing
 from tests.support.shared import ROOT
 from tests.support.waiting import wait_for
 from tools.stack.kafka_secure import SecureKafka, make_certificate
-from whyred.broker.producer import ResultProducer
 from whyred.cluster.dead_letters import replay_dead_letters
 from whyred.cluster.rebuild import rebuild
 from whyred.events.errors import WhyredError
+from whyred.kafka.producer import ResultProducer
 from whyred.settings.kafka import Kafka
 
 pytestmark = pytest.mark.slow

@@ -10,7 +10,7 @@ from tools.stack import WHYRED
 from tools.stack.network import free_port
 from tools.stack.process import Process
 from whyred.demo import PLANTED, PROJECT
-from whyred.runner.web import get_json
+from whyred.runner.delivery.http import get_json
 
 pytestmark = pytest.mark.slow
 

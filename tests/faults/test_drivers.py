@@ -9,8 +9,8 @@ from functools import cache
 import pytest
 from msgspec.structs import replace
 
-from tests.scenarios.catalogue import CLEAR_CUT, check, named
-from tests.scenarios.driving import built
+from tests.judge.scenarios.catalogue import CLEAR_CUT, check, named
+from tests.judge.scenarios.driving import built
 from tools.faults import BrokenPromiseError
 from tools.faults.client import eventually
 from tools.faults.systems import Cluster, SingleProcess

@@ -10,8 +10,8 @@ from tests.support.monitoring import alert_rules, finding_rules, run_tool
 from tools.stack import ROOT
 from tools.stack.monitoring import CONFIGS
 from whyred.demo import PLANTED
+from whyred.judge.detectors.registry import DETECTORS
 from whyred.metrics.catalogue import CATALOGUE
-from whyred.verdicts.kinds import DETECTORS
 
 CASES = Path(__file__).with_name("fixtures")
 

@@ -14,7 +14,7 @@ from tests.support.shared import ROOT
 from tests.support.waiting import wait_for
 from tools.stack.network import LOOPBACK, answers, free_port
 from tools.stack.process import Process
-from whyred.runner.web import get_json
+from whyred.runner.delivery.http import get_json
 
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(1200)]
 SECRET = "correct-horse-battery"

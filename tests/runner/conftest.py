@@ -8,7 +8,7 @@ import pytest
 from tests.support.collector import Collector
 from tools.stack import WHYRED
 from tools.stack.network import free_port
-from whyred.runner import devices
+from whyred.runner.context import devices
 
 CI_SIGNS = ("GITHUB_ACTIONS", "GITLAB_CI", "BUILDKITE", "CIRCLECI", "TF_BUILD", "JENKINS_URL")
 

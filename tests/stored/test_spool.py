@@ -7,11 +7,11 @@ from pathlib import Path
 import pytest
 
 from tests.support.collector import Collector
-from whyred.runner.context import Context
-from whyred.runner.courier import Patience
-from whyred.runner.flushing import flush
-from whyred.runner.ledger import Ledger, key_of
-from whyred.runner.spool import Spool
+from whyred.runner.context.job import Context
+from whyred.runner.delivery.courier import Patience
+from whyred.runner.delivery.flushing import flush
+from whyred.runner.delivery.ledger import Ledger, key_of
+from whyred.runner.delivery.spool import Spool
 
 FIXTURE = Path(__file__).parent / "fixtures" / "spool-v1"
 

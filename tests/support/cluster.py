@@ -12,13 +12,13 @@ from tests.support.waiting import wait_for
 from tools.stack import WHYRED
 from tools.stack.network import LOOPBACK, answers, free_port, open_url
 from tools.stack.process import Process
-from whyred.broker.admin import administering
-from whyred.broker.producer import ResultProducer
-from whyred.broker.topics import Topics, ensure_topics
-from whyred.broker.writer import Entry
 from whyred.cluster.log import Brokers
 from whyred.events.partitioning import Routed
 from whyred.events.wire import decode_lines
+from whyred.kafka.admin import administering
+from whyred.kafka.producer import ResultProducer
+from whyred.kafka.topics import Topics, ensure_topics
+from whyred.kafka.writer import Entry
 from whyred.settings import load_settings
 
 

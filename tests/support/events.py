@@ -4,12 +4,12 @@ import random
 
 import orjson
 
+from whyred.checkpoint.batches import encode_records
 from whyred.events.times import DAY
 from whyred.settings import Settings
-from whyred.stages.fleet_stage import FleetStage
+from whyred.stages.dedup.stage import TestStage
+from whyred.stages.judge import FleetStage
 from whyred.stages.records import Record
-from whyred.stages.test_stage import TestStage
-from whyred.windows.codec import encode_records
 
 START = 1_704_067_200  # 2024-01-01T00:00:00Z
 NOW = START + 400 * DAY

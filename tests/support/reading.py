@@ -4,9 +4,9 @@ import io
 from pathlib import Path
 from typing import NamedTuple
 
-from whyred.formats.reading import Problem, ReadOptions, read_paths, read_stream
+from whyred.readers.reading import Problem, ReadOptions, read_paths, read_stream
 
-FIXTURES = Path(__file__).parents[1] / "formats" / "fixtures"
+FIXTURES = Path(__file__).parents[1] / "readers" / "fixtures"
 RECORDED = FIXTURES / "recorded"
 WRITTEN = FIXTURES / "written"
 

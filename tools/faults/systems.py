@@ -7,7 +7,7 @@ from tools.faults.client import Api
 from tools.stack import WHYRED
 from tools.stack.network import LOOPBACK, answers, free_port
 from tools.stack.process import Process
-from whyred.broker.topics import Topics
+from whyred.kafka.topics import Topics
 from whyred.settings import load_settings
 
 

@@ -15,7 +15,7 @@ from tools.stack import StackError
 from tools.stack.kafka_jars import java_command
 from tools.stack.network import LOOPBACK, free_port
 from tools.stack.process import Process
-from whyred.broker.admin import Shape, administering
+from whyred.kafka.admin import Shape, administering
 from whyred.settings.kafka import Kafka as KafkaSettings
 
 T = TypeVar("T")

@@ -11,12 +11,12 @@ import click
 from whyred.cli.delivery import spool_option, to_option, wait_option
 from whyred.events.errors import WhyredError
 from whyred.events.text import printable
-from whyred.runner import devices
-from whyred.runner.context import VARIABLES, Context, detect_context
-from whyred.runner.journal import count_waiting
-from whyred.runner.spool import Spool
-from whyred.runner.transports import is_kafka, open_transport
-from whyred.runner.web import get_json
+from whyred.runner.context import devices
+from whyred.runner.context.job import VARIABLES, Context, detect_context
+from whyred.runner.delivery.http import get_json
+from whyred.runner.delivery.journal import count_waiting
+from whyred.runner.delivery.spool import Spool
+from whyred.runner.delivery.transports import is_kafka, open_transport
 from whyred.web.wording import counted
 
 _WAIT_SECONDS = 10

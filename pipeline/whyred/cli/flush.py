@@ -6,9 +6,9 @@ import click
 from click.core import ParameterSource
 
 from whyred.cli.delivery import say, spool_option, to_option, wait_option
-from whyred.runner.courier import ERRAND_PATIENCE, Patience
-from whyred.runner.flushing import flush
-from whyred.runner.spool import Spool
+from whyred.runner.delivery.courier import ERRAND_PATIENCE, Patience
+from whyred.runner.delivery.flushing import flush
+from whyred.runner.delivery.spool import Spool
 from whyred.web.wording import counted
 
 

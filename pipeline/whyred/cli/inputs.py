@@ -14,11 +14,11 @@ from whyred.cli.options import option
 from whyred.events.errors import WhyredError
 from whyred.events.model import Event
 from whyred.events.text import printable
-from whyred.formats.columns import FIELDS
-from whyred.formats.dates import DateOrder, DateReader
-from whyred.formats.options import FILLS, Decimal, ReadOptions, parse_timezone
-from whyred.formats.problems import Problem
-from whyred.formats.reading import OnProgress, read_paths
+from whyred.readers.dates import DateOrder, DateReader
+from whyred.readers.options import FILLS, Decimal, ReadOptions, parse_timezone
+from whyred.readers.problems import Problem
+from whyred.readers.reading import OnProgress, read_paths
+from whyred.readers.table.columns import FIELDS
 
 # Of each severity. The rest are only counted.
 _PROBLEMS_SHOWN = 50

@@ -11,8 +11,8 @@ from whyred.events.errors import NotFoundError, UnavailableError, WhyredError
 from whyred.events.text import printable
 from whyred.events.times import HOUR, parse_time
 from whyred.events.wire import encode_event, event_from_fields
-from whyred.runner.transports import is_kafka, open_transport
-from whyred.runner.web import get_json
+from whyred.runner.delivery.http import get_json
+from whyred.runner.delivery.transports import is_kafka, open_transport
 
 _TIMEOUT_SECONDS = 30
 

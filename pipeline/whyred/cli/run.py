@@ -8,11 +8,11 @@ from whyred.cli.delivery import say, spool_option, to_option, wait_option
 from whyred.cli.inputs import fill_options
 from whyred.cli.options import option
 from whyred.events.errors import WhyredError
-from whyred.formats.options import ReadOptions
-from whyred.runner.courier import JOB_PATIENCE
-from whyred.runner.process import exit_like
-from whyred.runner.spool import Spool
-from whyred.runner.wrapper import Wrapper, run_unreported
+from whyred.readers.options import ReadOptions
+from whyred.runner.delivery.courier import JOB_PATIENCE
+from whyred.runner.delivery.spool import Spool
+from whyred.runner.wrap.process import exit_like
+from whyred.runner.wrap.wrapper import Wrapper, run_unreported
 
 
 @click.command(context_settings={"allow_interspersed_args": False})

@@ -13,13 +13,13 @@ from whyred.cli.options import option
 from whyred.events.errors import WhyredError
 from whyred.events.model import Event
 from whyred.events.text import printable
-from whyred.formats.options import FILLS
-from whyred.formats.reading import read_stream
-from whyred.runner.context import detect_context
-from whyred.runner.courier import ERRAND_PATIENCE, Patience
-from whyred.runner.following import Follower
-from whyred.runner.publisher import Publisher
-from whyred.runner.spool import Spool
+from whyred.readers.options import FILLS
+from whyred.readers.reading import read_stream
+from whyred.runner.context.job import detect_context
+from whyred.runner.delivery.courier import ERRAND_PATIENCE, Patience
+from whyred.runner.delivery.spool import Spool
+from whyred.runner.send.following import Follower
+from whyred.runner.send.publisher import Publisher
 from whyred.web.wording import counted
 
 

@@ -29,7 +29,7 @@ def command(
 
     async def run() -> None:
         if kafka:
-            from whyred.cluster.front import KafkaPipeline
+            from whyred.cluster.frontend import KafkaPipeline
 
             await serve(KafkaPipeline(kafka, settings), settings, listen, insecure)
         else:

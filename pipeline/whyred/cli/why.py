@@ -16,8 +16,8 @@ from whyred.cli.printing.markdown import to_markdown
 from whyred.cli.printing.terminal import print_text
 from whyred.events.errors import NotFoundError, UnavailableError
 from whyred.events.finding import Json
-from whyred.runner.context import Context, detect_context
-from whyred.runner.web import get_json
+from whyred.runner.context.job import Context, detect_context
+from whyred.runner.delivery.http import get_json
 
 _GATE_STATUS = {"pass": 0, "rerun": 3}
 _POLL_SECONDS = 0.5

@@ -7,8 +7,8 @@ from faust import Table
 from faust.stores.memory import Store as MemoryStore
 from faust.types import TP
 
-from whyred.broker.topics import Topics
-from whyred.cluster.workarounds import FAUST_LOG, App, Bundle
+from whyred.cluster.faust_patches import FAUST_LOG, App, Bundle
+from whyred.kafka.topics import Topics
 from whyred.settings.kafka import Kafka
 
 

@@ -5,15 +5,15 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from whyred.broker.admin import administering
-from whyred.broker.producer import ResultProducer
-from whyred.broker.topics import Topics
-from whyred.broker.writer import Entry
 from whyred.cluster.log import Brokers, Log
 from whyred.cluster.stored import Stored, decode, encode
 from whyred.events.errors import WhyredError
 from whyred.events.partitioning import Routed
 from whyred.events.wire import RECORD_BYTES, decode_lines
+from whyred.kafka.admin import administering
+from whyred.kafka.producer import ResultProducer
+from whyred.kafka.topics import Topics
+from whyred.kafka.writer import Entry
 from whyred.settings import Settings
 from whyred.stages.records import DeadLetter
 

@@ -10,10 +10,10 @@ from typing import Protocol, Self
 from aiokafka import AIOKafkaConsumer, TopicPartition
 from aiokafka.errors import KafkaError
 
-from whyred.broker.connection import client_options, connect, describe
-from whyred.broker.mending import mend
-from whyred.broker.writer import Entry, Writer
 from whyred.events.errors import UnavailableError
+from whyred.kafka.connection import client_options, connect, describe
+from whyred.kafka.patches import mend
+from whyred.kafka.writer import Entry, Writer
 from whyred.settings.kafka import Kafka
 
 _FETCH_BYTES = 8 * 2**20

@@ -1,8 +1,8 @@
 """Starting the state over from the results that Kafka still holds."""
 
-from whyred.broker.admin import Shape, administering
-from whyred.broker.topics import Topics, default_shapes, group_of
 from whyred.events.errors import WhyredError
+from whyred.kafka.admin import Shape, administering
+from whyred.kafka.topics import Topics, default_shapes, group_of
 from whyred.settings import Settings
 
 

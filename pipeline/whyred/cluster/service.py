@@ -10,16 +10,16 @@ import orjson
 from aiohttp import web
 from yarl import URL
 
-from whyred.broker.connection import parse_servers
-from whyred.broker.mending import forbid_automatic_topics
-from whyred.broker.topics import Topics, ensure_topics
-from whyred.cluster.front import QUESTION_PATH
-from whyred.cluster.layout import Layout
+from whyred.cluster.frontend import QUESTION_PATH
 from whyred.cluster.log import Brokers
-from whyred.cluster.shard import Surroundings
+from whyred.cluster.partition import Surroundings
+from whyred.cluster.placement import Layout
 from whyred.cluster.watchdog import Watchdog
 from whyred.cluster.worker import Worker
 from whyred.events.errors import UnavailableError
+from whyred.kafka.connection import parse_servers
+from whyred.kafka.patches import forbid_automatic_topics
+from whyred.kafka.topics import Topics, ensure_topics
 from whyred.metrics.instruments import Instruments
 from whyred.metrics.windows import expose_windows
 from whyred.queries import answer

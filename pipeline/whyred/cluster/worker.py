@@ -7,15 +7,14 @@ from contextlib import suppress
 
 from faust.types import TP
 
-from whyred.broker.connection import describe
 from whyred.cluster.agents import make_app
-from whyred.cluster.changelog import Changelog, DeposedError
+from whyred.cluster.checkpoints import Changelog, DeposedError
+from whyred.cluster.faust_patches import Bundle
 from whyred.cluster.memory import keep_trimming, release_dropped_state
-from whyred.cluster.shard import Shard, Surroundings
-from whyred.cluster.shards import FleetShard, TestShard
-from whyred.cluster.workarounds import Bundle
+from whyred.cluster.partition import FleetShard, Shard, Surroundings, TestShard
 from whyred.events.errors import UnavailableError
-from whyred.stages.fleet_stage import FleetStage
+from whyred.kafka.connection import describe
+from whyred.stages.judge import FleetStage
 from whyred.stages.records import StageName
 
 _REPORT_SECONDS = 0.25

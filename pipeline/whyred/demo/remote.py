@@ -6,8 +6,8 @@ from collections.abc import Callable
 
 from whyred.demo.kestrel import PROJECT
 from whyred.events.errors import UnavailableError, WhyredError
-from whyred.runner.transports import BusyError, HttpTransport
-from whyred.runner.web import get_json
+from whyred.runner.delivery.http import get_json
+from whyred.runner.delivery.transports import BusyError, HttpTransport
 
 _TIMEOUT_SECONDS = 30
 # Long enough for a server that is starting, or restarting, beside the demo.

@@ -8,9 +8,9 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
+from whyred.checkpoint.blobs import Checkpoint
 from whyred.events.errors import StoredFormatError, UnavailableError, WhyredError
 from whyred.stages.records import Record, Stage, StageName
-from whyred.windows.shelf import Checkpoint
 
 FILE_NAME = "whyred.sqlite"
 VERSION = 1

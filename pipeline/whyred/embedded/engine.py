@@ -3,12 +3,12 @@
 import logging
 from collections.abc import Iterable, Iterator
 
+from whyred.checkpoint.blobs import Checkpoint
 from whyred.embedded.database import Database
 from whyred.settings import Settings
-from whyred.stages.fleet_stage import FleetStage
+from whyred.stages.dedup.stage import TestStage
+from whyred.stages.judge import FleetStage
 from whyred.stages.records import Record, Stage, StageName
-from whyred.stages.test_stage import TestStage
-from whyred.windows.shelf import Checkpoint
 
 # Enough for NumPy to pay, and little enough that requests wait some tens of milliseconds.
 GATHER_BYTES = 2 * 2**20

@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import TypeVar, TypeVarTuple
 
+from whyred.checkpoint.blobs import Checkpoint
 from whyred.embedded.database import Database
 from whyred.embedded.engine import Engine, gathered
 from whyred.embedded.log_writer import LogWriter
@@ -21,7 +22,6 @@ from whyred.metrics.windows import expose_windows
 from whyred.queries import answer
 from whyred.settings import Settings
 from whyred.stages.records import Record, StageName
-from whyred.windows.shelf import Checkpoint
 
 _TICK_SECONDS = 0.25
 _CHECKPOINT_SECONDS = 2

@@ -7,9 +7,9 @@ import numpy as np
 
 from whyred.metrics.catalogue import Metric
 from whyred.metrics.exposition import Exposition
-from whyred.windows.batch import Array
-from whyred.windows.buckets import Window
-from whyred.windows.tallies import FAILED, PASSED
+from whyred.store.arrays import Array
+from whyred.store.windows.buckets import Window
+from whyred.store.windows.tallies import FAILED, PASSED
 
 
 class Counts(NamedTuple):

@@ -4,12 +4,12 @@ from collections import defaultdict
 
 import numpy as np
 
+from whyred.judge.health import Health
 from whyred.metrics import catalogue
 from whyred.metrics.counts import Counts
 from whyred.metrics.exposition import Exposition, labels
 from whyred.stages.project import Project
-from whyred.verdicts.health import Health
-from whyred.windows.entries import Host
+from whyred.store.entities import Host
 
 
 class Machines:

@@ -9,7 +9,7 @@ from whyred.metrics.exposition import Exposition, labels
 from whyred.metrics.machines import Cards, Hosts, Machines, Platforms
 from whyred.metrics.worst_tests import WorstTests
 from whyred.settings.alerting import Alerting
-from whyred.stages.fleet_stage import FleetStage
+from whyred.stages.judge import FleetStage
 from whyred.stages.project import Project
 
 

@@ -10,7 +10,7 @@ from whyred.events.times import format_time, span_seconds
 from whyred.queries.parameters import Parameters
 from whyred.queries.shapes import test_named_in
 from whyred.stages.project import Project
-from whyred.windows.entries import Host
+from whyred.store.entities import Host
 
 
 def drain(project: Project, _: Parameters) -> Json:

@@ -12,7 +12,7 @@ from whyred.queries.gate import DECISIONS, Gate, Hearing
 from whyred.queries.parameters import Page, Parameters, quoted
 from whyred.queries.runs import describe_hearing
 from whyred.stages.project import Project
-from whyred.windows.entries import Leg, Run
+from whyred.store.entities import Leg, Run
 
 _FAILURES_PER_RUN = Page(0, 100)
 _RUNS_WITHOUT_COMMIT = 100

@@ -10,8 +10,8 @@ from whyred.events.finding import Verdict
 from whyred.events.model import JOB_TEST, OUTCOMES
 from whyred.queries.retries import passed_on_retry
 from whyred.stages.project import Project
-from whyred.windows.entries import Failure, Run, Test
-from whyred.windows.tallies import named_outcomes
+from whyred.store.entities import Failure, Run, Test
+from whyred.store.windows.tallies import named_outcomes
 
 Decision = Literal["pass", "rerun", "fail"]
 # From the mildest to the gravest.

@@ -7,8 +7,8 @@ import numpy as np
 from whyred.events.finding import Json
 from whyred.events.times import format_time
 from whyred.stages.project import Project
-from whyred.windows.batch import Array
-from whyred.windows.entries import Test
+from whyred.store.arrays import Array
+from whyred.store.entities import Test
 
 _SAMPLES = 80
 

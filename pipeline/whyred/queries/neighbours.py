@@ -7,9 +7,9 @@ import numpy as np
 from whyred.events.finding import Json
 from whyred.events.times import HOUR
 from whyred.queries.shapes import describe_results
-from whyred.windows.entries import Failure, Lane
-from whyred.windows.ledger import Ledger
-from whyred.windows.rows import Rows
+from whyred.store.entities import Failure, Lane
+from whyred.store.results import Ledger
+from whyred.store.rows import Rows
 
 _BEFORE = 5
 _BESIDE = 8

@@ -6,8 +6,8 @@ from typing import NamedTuple
 from whyred.events.errors import BadQuestionError
 from whyred.events.finding import Json
 from whyred.events.limits import COUNT, shorten
-from whyred.windows.buckets import Window
-from whyred.windows.tallies import Tallies
+from whyred.store.windows.buckets import Window
+from whyred.store.windows.tallies import Tallies
 
 DEFAULT_LIMIT = 50
 LARGEST_LIMIT = 1000

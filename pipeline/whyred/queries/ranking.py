@@ -10,9 +10,9 @@ from whyred.events.times import format_time
 from whyred.queries.parameters import Parameters
 from whyred.queries.shapes import counts, name_of, test_named_in, windows_of
 from whyred.stages.project import Project
-from whyred.windows.batch import Array
-from whyred.windows.buckets import Window
-from whyred.windows.tallies import FAILED, PASSED
+from whyred.store.arrays import Array
+from whyred.store.windows.buckets import Window
+from whyred.store.windows.tallies import FAILED, PASSED
 
 SORTS = ("failed", "rate", "results")
 _HEAT_TESTS = 30

@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from whyred.windows.entries import Failure, Leg
-from whyred.windows.rows import Rows
+from whyred.store.entities import Failure, Leg
+from whyred.store.rows import Rows
 
 # Rows keep no higher attempt number.
 _LAST_ATTEMPT = 15

@@ -10,7 +10,7 @@ from whyred.queries.gate import Hearing
 from whyred.queries.neighbours import Neighbours
 from whyred.queries.parameters import Page, Parameters, quoted
 from whyred.stages.project import Project
-from whyred.windows.entries import Run
+from whyred.store.entities import Run
 
 MOST_NEIGHBOURHOODS = 50
 

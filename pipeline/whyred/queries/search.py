@@ -10,7 +10,7 @@ from whyred.events.finding import Json
 from whyred.queries.parameters import Parameters
 from whyred.queries.shapes import name_of
 from whyred.stages.project import Project
-from whyred.windows.entries import Test
+from whyred.store.entities import Test
 
 Entry = TypeVar("Entry")
 

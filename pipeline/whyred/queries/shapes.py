@@ -7,11 +7,11 @@ from whyred.events.finding import Finding, Json, Verdict
 from whyred.events.model import OUTCOMES
 from whyred.events.times import format_time
 from whyred.stages.project import Project
-from whyred.windows.batch import Array
-from whyred.windows.entries import Failure, Leg, Run, Test
-from whyred.windows.ledger import Ledger
-from whyred.windows.rows import Rows
-from whyred.windows.tallies import FAILED, PASSED, SKIPPED
+from whyred.store.arrays import Array
+from whyred.store.entities import Failure, Leg, Run, Test
+from whyred.store.results import Ledger
+from whyred.store.rows import Rows
+from whyred.store.windows.tallies import FAILED, PASSED, SKIPPED
 
 
 def counts(row: Array) -> Json:

@@ -13,7 +13,7 @@ from whyred.queries.measurements import measurements_of
 from whyred.queries.parameters import Parameters, quoted
 from whyred.queries.ranking import tables_by_window
 from whyred.stages.project import Project
-from whyred.windows.entries import Host, Test
+from whyred.store.entities import Host, Test
 
 _RECENT = 20
 _HISTORY = 200

@@ -5,7 +5,7 @@ from whyred.events.model import FAILURES, PASSES
 from whyred.events.times import format_time
 from whyred.queries.parameters import Parameters
 from whyred.stages.project import Project
-from whyred.windows.buckets import Window
+from whyred.store.windows.buckets import Window
 
 
 def summary(project: Project, _: Parameters) -> Json:

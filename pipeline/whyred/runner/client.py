@@ -15,12 +15,12 @@ from whyred.events.model import Measurement, Outcome, Result, RunStatus
 from whyred.events.text import printable
 from whyred.events.wire import event_from_fields
 from whyred.runner import clock
-from whyred.runner.context import detect_context
-from whyred.runner.devices import visible_devices
-from whyred.runner.producer import Producer
+from whyred.runner.context.devices import visible_devices
+from whyred.runner.context.job import detect_context
+from whyred.runner.delivery.producer import Producer
+from whyred.runner.delivery.recovery import Running
+from whyred.runner.delivery.spool import Spool
 from whyred.runner.recording import Notes, Recorder, current
-from whyred.runner.recovery import Running
-from whyred.runner.spool import Spool
 
 
 class Client:

@@ -76,8 +76,8 @@ def _url(config: pytest.Config) -> str | None:
 
 
 def _report(config: pytest.Config, url: str) -> None:
-    from whyred.runner.pytest_hooks.probe import Probe
-    from whyred.runner.pytest_hooks.reporter import Reporter
+    from whyred.runner.pytest.probe import Probe
+    from whyred.runner.pytest.reporter import Reporter
 
     probe = Probe()
     config.pluginmanager.register(probe, "whyred-probe")
@@ -92,7 +92,7 @@ def _report(config: pytest.Config, url: str) -> None:
 
 
 def _relay(config: pytest.Config, quarantined: list[tuple[str, str]]) -> None:
-    from whyred.runner.pytest_hooks.probe import Probe, Relay
+    from whyred.runner.pytest.probe import Probe, Relay
 
     probe = Probe()
     config.pluginmanager.register(probe, "whyred-probe")
@@ -102,7 +102,7 @@ def _relay(config: pytest.Config, quarantined: list[tuple[str, str]]) -> None:
 
 def _quarantine(config: pytest.Config, names: list[tuple[str, str]]) -> None:
     if names:
-        from whyred.runner.pytest_hooks.quarantine import Quarantine
+        from whyred.runner.pytest.quarantine import Quarantine
 
         config.pluginmanager.register(Quarantine(names), "whyred-quarantine")
 

@@ -6,14 +6,14 @@ import numpy as np
 
 from whyred.events.finding import Finding
 from whyred.events.times import DAY
+from whyred.judge.findings.store import Book
+from whyred.judge.judge import Judge
 from whyred.settings import Settings
-from whyred.verdicts.book import Book
-from whyred.verdicts.judge import Judge
-from whyred.windows.batch import Batch
-from whyred.windows.expiry import expire
-from whyred.windows.ledger import Ledger
-from whyred.windows.tallies import Tallies
-from whyred.windows.totals import Totals
+from whyred.store.batch.columns import Batch
+from whyred.store.expiry import expire
+from whyred.store.results import Ledger
+from whyred.store.windows.tallies import Tallies
+from whyred.store.windows.totals import Totals
 
 # Tallying pays in bulk, so it waits for a question, but leaves no question this much to do.
 _UNTALLIED_ROWS = 2**16

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from typing import Literal, NamedTuple, Protocol
 
-from whyred.windows.shelf import Checkpoint
+from whyred.checkpoint.blobs import Checkpoint
 
 StageName = Literal["test", "fleet"]
 

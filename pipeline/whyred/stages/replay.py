@@ -11,11 +11,12 @@ from whyred.events.finding import Finding, Verdict
 from whyred.events.model import Event, Notice
 from whyred.events.times import DAY, MINUTE
 from whyred.settings import Settings
+from whyred.stages.dedup.stage import TestStage
 from whyred.stages.project import Project
-from whyred.stages.test_stage import TestStage
-from whyred.windows.batch import FIRST_FAILURE, Array, Batch, concatenate, number
-from whyred.windows.columnizer import Columnizer
-from whyred.windows.entries import Failure
+from whyred.store.arrays import Array, number
+from whyred.store.batch.builder import Columnizer
+from whyred.store.batch.columns import FIRST_FAILURE, Batch, concatenate
+from whyred.store.entities import Failure
 
 _CHUNK = 2**15
 # The judge looks this often in event time, and whenever a run with a failure ends.

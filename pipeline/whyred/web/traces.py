@@ -10,12 +10,12 @@ from aiohttp import web
 
 from whyred.events.errors import TooLargeError
 from whyred.events.wire import BOM, encode_event
-from whyred.formats import protobuf
-from whyred.formats.assembly import Assembler
-from whyred.formats.options import FILLS, ReadOptions
-from whyred.formats.otlp import cases_of
-from whyred.formats.otlp_messages import from_json, from_protobuf
-from whyred.formats.problems import Problem
+from whyred.readers.assembly import Assembler
+from whyred.readers.options import FILLS, ReadOptions
+from whyred.readers.otlp import protobuf
+from whyred.readers.otlp.messages import from_json, from_protobuf
+from whyred.readers.otlp.spans import cases_of
+from whyred.readers.problems import Problem
 from whyred.web.bodies import MEGABYTE
 from whyred.web.gateway import BODIES, admit
 from whyred.web.pipeline import PIPELINE, SETTINGS

@@ -12,10 +12,10 @@ from aiohttp import web
 
 from whyred.events.errors import TooLargeError, WhyredError
 from whyred.events.wire import encode_event
-from whyred.formats.options import FILLS, ReadOptions, parse_timezone
-from whyred.formats.reading import Problem, read_stream
-from whyred.runner.context import Context
-from whyred.runner.endings import Endings
+from whyred.readers.options import FILLS, ReadOptions, parse_timezone
+from whyred.readers.reading import Problem, read_stream
+from whyred.runner.context.job import Context
+from whyred.runner.send.endings import Endings
 from whyred.web.bodies import MEGABYTE
 from whyred.web.event_lines import LINES_PER_REQUEST
 from whyred.web.gateway import BODIES, LISTED_REJECTIONS, admit

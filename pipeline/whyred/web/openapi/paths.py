@@ -1,8 +1,8 @@
 """Each route as an OpenAPI operation."""
 
 from whyred.events.finding import Json
-from whyred.formats.options import FILLS
 from whyred.queries import findings
+from whyred.readers.options import FILLS
 from whyred.web.openapi.notation import FLAG, TEXT, TIME, list_of, noted, or_null, record, ref
 from whyred.web.openapi.questions import QUESTIONS, Question
 

@@ -1,0 +1,1 @@
+"""The stored form of the stages' state. Nothing here does I/O."""

@@ -1,0 +1,133 @@
+"""A batch as bytes, for the evidence topic and for checkpoints alike."""
+
+import zlib
+from collections.abc import Iterator
+from dataclasses import replace
+
+import msgspec
+import numpy as np
+from msgspec import Struct
+
+from whyred.checkpoint.envelope import Kind, seal, unseal
+from whyred.events.model import Notice
+from whyred.events.wire import RECORD_BYTES
+from whyred.store.arrays import Array
+from whyred.store.batch.columns import (
+    ROW,
+    TICKS_PER_SECOND,
+    Announcement,
+    Batch,
+    Detail,
+    LaneKey,
+    LegKey,
+)
+
+_WHOLE_NUMBERS = ("position", "test", "leg", "lane", "attempt", "repeat", "outcome")
+_ROWS_PER_RECORD = RECORD_BYTES // 30
+
+
+class _Column(Struct, array_like=True):
+    """Whole numbers as their least and what each adds to it, in as few bytes as that needs."""
+
+    least: int
+    width: int
+    rest: bytes
+
+
+class _Tables(Struct):
+    legs: list[LegKey]
+    lanes: list[LaneKey]
+    names: dict[int, Announcement]
+    details: dict[int, Detail]
+    notices: list[tuple[int, Notice]]
+
+
+class _Stored(Struct):
+    project: str
+    source: int
+    count: int
+    columns: dict[str, _Column]
+    repeat_count: int
+    tables: bytes  # deflated
+
+
+_decode_tables = msgspec.msgpack.Decoder(_Tables).decode
+
+
+def encode_batch(batch: Batch) -> bytes:
+    rows = batch.rows
+    columns = {name: _pack(rows[name]) for name in _WHOLE_NUMBERS}
+    columns["time"] = _pack((rows["time"] * TICKS_PER_SECOND).astype(np.int64))
+    columns["duration"] = _pack(rows["duration"].view(np.uint16))
+    columns["repeats"] = _pack(batch.repeats)
+    details = {row: batch.details[row] for row in np.flatnonzero(batch.details).tolist()}
+    tables = _Tables(batch.legs, batch.lanes, batch.names, details, batch.notices)
+    deflated = zlib.compress(msgspec.msgpack.encode(tables), 1)
+    stored = _Stored(batch.project, batch.source, len(rows), columns, len(batch.repeats), deflated)
+    return seal(Kind.BATCH, stored)
+
+
+def decode_batch(blob: bytes) -> Batch:
+    stored = unseal(blob, Kind.BATCH, _Stored)
+    rows = np.empty(stored.count, ROW)
+    for name in _WHOLE_NUMBERS:
+        rows[name] = _unpack(stored.columns[name], stored.count)
+    rows["time"] = _unpack(stored.columns["time"], stored.count) / TICKS_PER_SECOND
+    rows["duration"].view(np.uint16)[:] = _unpack(stored.columns["duration"], stored.count)
+    repeats = _unpack(stored.columns["repeats"], stored.repeat_count).astype(np.int64)
+    tables = _decode_tables(zlib.decompress(stored.tables))
+    details = np.empty(stored.count, object)
+    for row, detail in tables.details.items():
+        details[row] = detail
+    return Batch(
+        project=stored.project,
+        source=stored.source,
+        rows=rows,
+        details=details,
+        legs=tables.legs,
+        lanes=tables.lanes,
+        names=tables.names,
+        repeats=repeats,
+        notices=tables.notices,
+    )
+
+
+def encode_records(batch: Batch) -> Iterator[bytes]:
+    """The batch as records that each fit in Kafka. They must be delivered in this order."""
+    if len(batch.rows) <= _ROWS_PER_RECORD and len(blob := encode_batch(batch)) <= RECORD_BYTES:
+        yield blob
+        return
+    for half in _halves(batch):
+        yield from encode_records(half)
+
+
+def _halves(batch: Batch) -> tuple[Batch, Batch]:
+    """Names go ahead of the rows that need them."""
+    places = np.sort(batch.positions())
+    if batch.names and len(places):
+        return Batch(batch.project, batch.source, names=batch.names), replace(batch, names={})
+    if batch.names:
+        names = list(batch.names.items())
+        cut = len(names) // 2
+        return replace(batch, names=dict(names[:cut])), replace(batch, names=dict(names[cut:]))
+    middle = int(places[(len(places) - 1) // 2])
+    return batch.between(-1, middle), batch.between(middle, int(places[-1]))
+
+
+def _pack(values: Array) -> _Column:
+    if not len(values):
+        return _Column(0, 0, b"")
+    least = values.min()
+    spread = int(values.max() - least)
+    if not spread:
+        return _Column(int(least), 0, b"")
+    width = np.min_scalar_type(spread).itemsize
+    return _Column(int(least), width, (values - least).astype(f"<u{width}").tobytes())
+
+
+def _unpack(column: _Column, count: int) -> Array:
+    if not column.width:
+        return np.full(count, column.least, np.uint64)
+    return np.frombuffer(column.rest, f"<u{column.width}").astype(np.uint64) + np.uint64(
+        column.least
+    )

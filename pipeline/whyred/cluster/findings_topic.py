@@ -1,0 +1,207 @@
+"""The findings topic, on which each owner of a fleet partition posts what `serve` needs.
+
+A key is a JSON array that starts with the owner's generation, so an owner that was replaced
+cannot overwrite its successor. Readers follow the newest generation that has an `owner` record.
+"""
+
+import asyncio
+import logging
+import time
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, field
+
+import msgspec
+from aiokafka import AIOKafkaConsumer, TopicPartition
+from msgspec.structs import replace
+
+from whyred.cluster.log import Fetched, Log, consuming
+from whyred.cluster.stored import Stored, decode, encode
+from whyred.events.errors import UnavailableError
+from whyred.events.finding import Finding
+from whyred.events.wire import RECORD_BYTES
+from whyred.kafka.admin import Admin, Description, administering
+from whyred.kafka.topics import Topics
+from whyred.kafka.writer import Entry
+from whyred.settings.kafka import Kafka
+
+
+class Owner(Stored):
+    url: str
+
+
+class Posted(Stored):
+    finding: Finding
+
+
+class _Key(msgspec.Struct, array_like=True):
+    generation: int
+    kind: str
+    project: str = ""
+    finding: str = ""
+
+
+def _parse(key: bytes | None) -> _Key | None:
+    try:
+        return msgspec.json.decode(key or b"", type=_Key)
+    except (msgspec.DecodeError, UnicodeDecodeError):
+        return None
+
+
+class Publisher:
+    """`draft` notes things as they are now, and `publish` posts what was drafted."""
+
+    def __init__(self, log: Log, generation: int, url: str) -> None:
+        self._log, self._generation, self._url = log, generation, url
+        self._projects: set[str] = set()
+        self._drafts: list[Entry] = []
+        self._announced = False
+
+    def knows(self, projects: Collection[str]) -> bool:
+        return self._projects == set(projects)
+
+    def draft(
+        self, projects: Collection[str], findings: Mapping[tuple[str, str], Finding | None]
+    ) -> None:
+        for project in self._projects.symmetric_difference(projects):
+            value = encode(Stored()) if project in projects else None
+            self._drafts.append(Entry(self._key("project", project), value))
+        self._projects = set(projects)
+        for names, finding in findings.items():
+            value = _encode_finding(finding) if finding else None
+            self._drafts.append(Entry(self._key("finding", *names), value))
+
+    async def publish(self) -> None:
+        """The first call must post everything, as readers then turn to this generation."""
+        drafts, self._drafts = self._drafts, []
+        await self._log.append(drafts)
+        if not self._announced:
+            await self._log.append([Entry(self._key("owner"), encode(Owner(url=self._url)))])
+            await self._log.append([Entry(key, None) for key in await self._earlier_keys()])
+            self._announced = True
+
+    async def _earlier_keys(self) -> set[bytes | None]:
+        keys = set()
+        async for records in self._log.read():
+            for record in records:
+                if record.value is None:
+                    keys.discard(record.key)
+                elif (key := _parse(record.key)) and key.generation < self._generation:
+                    keys.add(record.key)
+        return keys
+
+    def _key(self, kind: str, *names: str) -> bytes:
+        return msgspec.json.encode([self._generation, kind, *names])
+
+
+def _encode_finding(finding: Finding) -> bytes:
+    value = encode(Posted(finding=replace(finding, memo={})))
+    if len(value) > RECORD_BYTES:
+        return encode(Posted(finding=replace(finding, memo={}, evidence={})))
+    return value
+
+
+@dataclass
+class Edition:
+    """What one generation has posted."""
+
+    url: str = ""
+    projects: set[str] = field(default_factory=set)
+    findings: dict[tuple[str, str], Finding] = field(default_factory=dict)
+
+
+class Bulletin:
+    """A reader's view of one partition."""
+
+    def __init__(self, topic: str) -> None:
+        self._topic = topic
+        self._editions: dict[int, Edition] = defaultdict(Edition)
+        self._generation = -1
+
+    @property
+    def current(self) -> Edition:
+        return self._editions[self._generation]
+
+    def absorb(self, records: Iterable[Fetched]) -> None:
+        for record in records:
+            if (key := _parse(record.key)) and key.generation >= self._generation:
+                self._take(key, record.value)
+
+    def _take(self, key: _Key, value: bytes | None) -> None:
+        edition = self._editions[key.generation]
+        if value is None:
+            edition.findings.pop((key.project, key.finding), None)
+            if key.kind == "project":
+                edition.projects.discard(key.project)
+        elif key.kind == "finding":
+            edition.findings[key.project, key.finding] = decode(value, Posted, self._topic).finding
+        elif key.kind == "project":
+            edition.projects.add(key.project)
+        elif key.kind == "owner":
+            edition.url = decode(value, Owner, self._topic).url
+            self._generation = key.generation
+            for earlier in [each for each in self._editions if each < key.generation]:
+                del self._editions[earlier]
+
+
+_CHECK_SECONDS = 2
+_PATIENCE_SECONDS = 10
+_CATCHING_UP = "catching up with the findings"
+log = logging.getLogger(__name__)
+
+
+class Follower:
+    """While Kafka is away it keeps what it last knew, so that no alert resolves for that."""
+
+    def __init__(self, servers: str, settings: Kafka) -> None:
+        self.trouble: str | None = _CATCHING_UP
+        self._servers, self._settings = servers, settings
+        self._topic = Topics.of(settings).findings
+        self._bulletins: list[Bulletin] | None = None
+
+    def editions(self) -> list[Edition]:
+        """One for each partition. Raises UnavailableError until it has caught up."""
+        if self._bulletins is None:
+            raise UnavailableError(_CATCHING_UP)
+        return [bulletin.current for bulletin in self._bulletins]
+
+    async def run(self) -> None:
+        while True:
+            try:
+                async with (
+                    administering(self._servers, self._settings) as admin,
+                    consuming(self._servers, self._settings) as consumer,
+                ):
+                    await self._follow(admin, consumer)
+            except UnavailableError as error:
+                if self.trouble != str(error):
+                    log.warning("cannot follow the findings", extra={"reason": str(error)})
+                self.trouble = str(error)
+                await asyncio.sleep(1)
+
+    async def _follow(self, admin: Admin, consumer: AIOKafkaConsumer) -> None:
+        """From the start of the topic, until it is replaced."""
+        topic = await self._describe(admin)
+        places = [TopicPartition(self._topic, i) for i in range(topic.partitions)]
+        bulletins = [Bulletin(self._topic) for _ in places]
+        consumer.assign(places)
+        behind = await consumer.end_offsets(places)
+        checked = time.monotonic()
+        while True:
+            for place, records in (await consumer.getmany(timeout_ms=250)).items():
+                bulletins[place.partition].absorb(records)
+            async with asyncio.timeout(_PATIENCE_SECONDS):
+                behind = {
+                    at: end for at, end in behind.items() if await consumer.position(at) < end
+                }
+                if time.monotonic() - checked > _CHECK_SECONDS:
+                    if (await self._describe(admin)).id != topic.id:
+                        return
+                    checked = time.monotonic()
+            if not behind:
+                self._bulletins, self.trouble = bulletins, None
+
+    async def _describe(self, admin: Admin) -> Description:
+        if topic := (await admin.describe([self._topic])).get(self._topic):
+            return topic
+        raise UnavailableError(f"the topic {self._topic} is missing")

@@ -1,0 +1,109 @@
+"""`whyred serve --kafka`: results go to Kafka, findings come from it, questions go to workers."""
+
+import asyncio
+import time
+from collections.abc import Mapping
+from urllib.parse import quote
+
+import aiohttp
+import orjson
+
+from whyred.cluster.findings_topic import Follower
+from whyred.events.errors import BadQuestionError, NotFoundError, UnavailableError
+from whyred.events.finding import Finding, Json
+from whyred.events.partitioning import Routed
+from whyred.kafka.connection import describe
+from whyred.kafka.patches import forbid_automatic_topics
+from whyred.kafka.producer import ResultProducer
+from whyred.kafka.topics import ensure_topics
+from whyred.metrics.instruments import Instruments
+from whyred.settings import Settings
+from whyred.web.access import read_secret
+
+QUESTION_PATH = "/internal/v1/"
+# About as long as a partition takes to move from one worker to another.
+_HANDOVER_SECONDS = 5
+_ANSWER_SECONDS = 20
+_ERRORS = {400: BadQuestionError, 404: NotFoundError}
+
+
+class KafkaPipeline:
+    """It holds nothing of its own, so any number may run."""
+
+    def __init__(self, servers: str, settings: Settings) -> None:
+        self.instruments = Instruments()
+        self._servers, self._settings = servers, settings
+        self._producer = ResultProducer(servers, settings.kafka)
+        self._follower = Follower(servers, settings.kafka)
+
+    async def start(self) -> None:
+        forbid_automatic_topics()
+        await ensure_topics(self._servers, self._settings)
+        await self._producer.start()
+        self._http = aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(total=_ANSWER_SECONDS))
+        self._following = asyncio.create_task(self._follower.run())
+
+    async def stop(self) -> None:
+        self._following.cancel()
+        await asyncio.gather(self._following, return_exceptions=True)
+        await self._producer.stop()
+        await self._http.close()
+
+    async def failure(self) -> BaseException:
+        await asyncio.wait([self._following])
+        return self._following.exception() or RuntimeError("no longer following the findings")
+
+    def unready(self) -> str | None:
+        return self._follower.trouble
+
+    async def publish(self, batch: Routed) -> None:
+        await self._producer.send(batch)
+
+    def projects(self) -> list[str]:
+        return sorted(name for edition in self._follower.editions() for name in edition.projects)
+
+    def findings(self, project: str | None = None) -> list[Finding]:
+        return [
+            finding
+            for edition in self._follower.editions()
+            for finding in edition.findings.values()
+            if project in (None, finding.project)
+        ]
+
+    async def window_metrics(self) -> bytes:
+        return b""  # the workers export them
+
+    async def ask(self, project: str, question: str, parameters: Mapping[str, str]) -> Json:
+        deadline = time.monotonic() + _HANDOVER_SECONDS
+        while True:
+            try:
+                return await self._ask_owner(project, question, parameters)
+            except UnavailableError:
+                if time.monotonic() > deadline:
+                    raise
+                await asyncio.sleep(0.2)
+
+    async def _ask_owner(self, project: str, question: str, parameters: Mapping[str, str]) -> Json:
+        owner = self._owner(project)
+        secret = read_secret(self._settings, project)
+        try:
+            async with self._http.get(
+                owner + QUESTION_PATH + quote(question, safe=""),
+                params={**parameters, "project": project},
+                headers={"Authorization": f"Bearer {secret}"} if secret else {},
+                allow_redirects=False,
+            ) as response:
+                answer: Json = orjson.loads(await response.read())
+        except (aiohttp.ClientError, TimeoutError, orjson.JSONDecodeError) as error:
+            raise UnavailableError(f"the worker at {owner}: {describe(error)}") from None
+        if response.status == 200:
+            return answer
+        if response.status in _ERRORS:
+            raise _ERRORS[response.status](answer["error"])
+        raise UnavailableError(f"the worker at {owner}: {answer.get('error', response.status)}")
+
+    def _owner(self, project: str) -> str:
+        for edition in self._follower.editions():
+            if project in edition.projects:
+                return edition.url
+        raise NotFoundError(f"there is no project {project!r}")

@@ -1,0 +1,100 @@
+"""Who answers for each failure. A failure has one owner, so it counts against one subject."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable
+from enum import IntEnum
+from typing import NamedTuple
+
+from whyred.events.finding import Verdict
+from whyred.store.entities import Failure, Leg, Test
+
+Explainer = Callable[[Failure], Verdict]
+
+
+class Rank(IntEnum):
+    """Where two explanations fit one failure, the lower number wins."""
+
+    NEWS = 0  # never held: a move of this rank is told to every detector
+    CASCADE = 1
+    BROKEN = 2
+    ORDER = 3
+    CHANGE = 4
+    FLEET = 5
+    MACHINE = 6
+    MASS_FAILURE = 7
+    NOBODY = 8
+
+
+class Claim(NamedTuple):
+    rank: Rank
+    explain: Explainer
+
+
+class Claims:
+    """Failures that nobody claims are loose: they make up a test's usual failure rate.
+
+    `moved` lists those whose rank changed, each with the better of its old and new ranks.
+    """
+
+    def __init__(self) -> None:
+        self._owners: dict[Failure, Claim] = {}
+        self.moved: list[tuple[Failure, Rank]] = []
+        self.of_test: Counter[Test] = Counter()
+        # First attempts in each leg: those that a test answers for, and those that any fault does.
+        self.broken: Counter[Leg] = Counter()
+        self.explained: Counter[Leg] = Counter()
+
+    def get(self, failure: Failure) -> Claim | None:
+        return self._owners.get(failure)
+
+    def rank(self, failure: Failure) -> Rank:
+        claim = self._owners.get(failure)
+        return claim.rank if claim else Rank.NOBODY
+
+    def left_for(self, rank: Rank, failures: Iterable[Failure]) -> list[Failure]:
+        """Those that no better explanation has taken."""
+        owner = self._owners.get
+        return [each for each in failures if not (claim := owner(each)) or claim.rank >= rank]
+
+    def held_at(self, rank: Rank, failures: Iterable[Failure]) -> list[Failure]:
+        return [failure for failure in failures if self.rank(failure) == rank]
+
+    def take(self, failures: Iterable[Failure], claim: Claim) -> None:
+        """Claim those that no better explanation has taken."""
+        owners = self._owners
+        for failure in failures:
+            held = owners.get(failure)
+            old = held.rank if held else Rank.NOBODY
+            if claim.rank <= old:
+                owners[failure] = claim
+                if claim.rank != old:
+                    self._move(failure, old, claim.rank)
+
+    def release(self, failures: Iterable[Failure], rank: Rank) -> None:
+        """Give up those that are held at this rank."""
+        for failure in failures:
+            if (claim := self._owners.get(failure)) and claim.rank == rank:
+                del self._owners[failure]
+                self._move(failure, rank, Rank.NOBODY)
+
+    def stir(self, failures: Iterable[Failure]) -> None:
+        """Have every detector reconsider them."""
+        self.moved += [(failure, Rank.NEWS) for failure in failures]
+
+    def forget(self, failures: list[Failure]) -> None:
+        gone = set(failures)
+        for failure in failures:
+            if claim := self._owners.pop(failure, None):
+                self._move(failure, claim.rank, Rank.NOBODY)
+        self.moved = [move for move in self.moved if move[0] not in gone]
+        self.of_test, self.broken, self.explained = +self.of_test, +self.broken, +self.explained
+
+    def _move(self, failure: Failure, old: Rank, new: Rank) -> None:
+        self.moved.append((failure, min(old, new)))
+        self.of_test[failure.test] += (old == Rank.NOBODY) - (new == Rank.NOBODY)
+        if failure.attempt > 1:
+            return
+        if step := (new <= Rank.BROKEN) - (old <= Rank.BROKEN):
+            self.broken[failure.leg] += step
+        if step := (new < Rank.MASS_FAILURE) - (old < Rank.MASS_FAILURE):
+            self.explained[failure.leg] += step

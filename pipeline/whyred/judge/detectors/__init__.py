@@ -1,0 +1,1 @@
+"""One detector for each kind of fault. `registry.py` lists them."""

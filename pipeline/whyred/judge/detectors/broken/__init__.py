@@ -1,0 +1,1 @@
+"""Tests that fail wherever they run."""

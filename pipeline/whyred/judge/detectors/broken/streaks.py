@@ -1,0 +1,239 @@
+"""Finding the stretches of a test's history in which it always fails."""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Container
+from dataclasses import dataclass
+from itertools import zip_longest
+from operator import itemgetter
+from typing import NamedTuple
+
+from whyred.judge.attribution import Rank
+from whyred.judge.history.lineage import mainline_commit, source
+from whyred.judge.state import Case
+from whyred.judge.stats import even_sample
+from whyred.store.entities import Failure, Host, Leg
+from whyred.store.rows import Rows
+
+HISTORY = 100  # results before a streak that say how often the test fails by chance
+PASSES_TO_RECOVER = 3
+_LEAST_SHARE = 0.8
+_MOST_CHANCES = 300
+# Beta prior on a test's rate: most never fail, and a few often do.
+_PRIOR_FAILURES, _PRIOR_TRIALS = 0.1, 10.0
+_WEIGHED = 40
+_SAMPLE = 16
+
+
+class Trial(NamedTuple):
+    """One pass or failure. Trials are ordered by the age of the code, and then by time."""
+
+    code_time: float
+    time: float
+    leg: Leg
+    failure: Failure | None
+
+
+@dataclass(eq=False)
+class Breakage:
+    """`platform` is None if it is broken on all. `end` is the code time of its last failure."""
+
+    branch: str
+    platform: str | None
+    failures: list[Failure]
+    start: float
+    end: float
+    last_good: str
+    first_bad: str
+    passes: int = 0
+    ended: bool = False
+    lone_host: bool = False
+    awaits_other_platforms: bool = False
+
+    def overlaps(self, other: "Breakage") -> bool:
+        return self.start <= other.end and other.start <= self.end
+
+
+def trials_by_branch(case: Case, rows: Rows, failures: list[Failure]) -> dict[str, list[Trial]]:
+    """One test's rows and their failures, less those that an outage or a cascade spoiled."""
+    branches: dict[str, list[Trial]] = defaultdict(list)
+    upcoming = iter(failures)
+    rows = rows[rows.passed | rows.failed]
+    for leg_id, time, failed in zip(
+        rows.leg.tolist(), rows.time.tolist(), rows.failed.tolist(), strict=True
+    ):
+        leg = case.ledger.legs[leg_id]
+        failure = next(upcoming) if failed else None
+        if failure and (leg in case.in_outage or case.claims.rank(failure) < Rank.BROKEN):
+            continue
+        trial = Trial(case.lineage.code_time(leg), time, leg, failure)
+        branches[case.lineage.branch(leg)].append(trial)
+    return {branch: sorted(trials, key=itemgetter(0, 1)) for branch, trials in branches.items()}
+
+
+def find_breakages(
+    case: Case, branch: str, trials: list[Trial], named: Container[str | None]
+) -> list[Breakage]:
+    """In one branch's trials: on all platforms where that fits, else on each by itself.
+
+    `named` holds the platforms that open findings name.
+    """
+    everywhere = _scan(case, branch, None, trials)
+    platforms = sorted({trial.leg.platform for trial in trials})
+    if len(platforms) == 1:
+        return everywhere
+    local = [
+        breakage
+        for platform in platforms
+        for breakage in _scan(case, branch, platform, _on(platform, trials))
+    ]
+    everywhere = [wide for wide in everywhere if _is_wide(wide, local, trials, named)]
+    for wide in everywhere:
+        seen_on = {failure.leg.platform for failure in wide.failures}
+        wide.awaits_other_platforms = len(seen_on) == 1 and len(wide.failures) < 10
+    return everywhere + [one for one in local if _stands_alone(one, everywhere, trials)]
+
+
+def _is_wide(
+    wide: Breakage, local: list[Breakage], trials: list[Trial], named: Container[str | None]
+) -> bool:
+    """Once one platform is named, it takes proof on another to say that all are broken."""
+    within = [one for one in local if wide.overlaps(one)]
+    platforms = {one.platform for one in within}
+    if len(platforms) == 1 and within[0].platform in named and None not in named:
+        return False
+    return not any(_spares(trials, wide.start, one.end) for one in within)
+
+
+def _stands_alone(one: Breakage, everywhere: list[Breakage], trials: list[Trial]) -> bool:
+    """A platform's breakage is part of a wider one, unless it lasted well beyond that."""
+    return all(
+        _spares(trials, one.start, wide.start, least=10) or _spares(trials, wide.end, one.end)
+        for wide in everywhere
+        if wide.overlaps(one)
+    )
+
+
+def _on(platform: str, trials: list[Trial]) -> list[Trial]:
+    return [trial for trial in trials if trial.leg.platform == platform]
+
+
+def _spares(trials: list[Trial], start: float, end: float, least: int = 2) -> bool:
+    """Whether some platform mostly passed on the code of this stretch."""
+    balance: Counter[str] = Counter()
+    for trial in trials:
+        if start <= trial.code_time <= end:
+            balance[trial.leg.platform] += -2 if trial.failure else 1
+    return max(balance.values(), default=0) >= least
+
+
+def _scan(case: Case, branch: str, platform: str | None, trials: list[Trial]) -> list[Breakage]:
+    found: list[Breakage] = []
+    history: list[Trial] = []
+    start = 0
+    while start < len(trials):
+        end = start
+        while end < len(trials) and trials[end].failure:
+            end += 1
+        if end - start < 3 or not _is_proven(case, trials[start:end], history[-HISTORY:]):
+            history += trials[start : end + 1]
+            start = end + 1
+            continue
+        good = next((t.leg for t in reversed(history) if not t.failure and t.leg.mainline), None)
+        first = trials[start]
+        breakage = Breakage(
+            branch,
+            platform,
+            failures=[],
+            start=first.code_time,
+            end=first.code_time,
+            last_good=mainline_commit(good) if good else "",
+            first_bad=mainline_commit(first.leg),
+        )
+        start += _follow(breakage, trials[start:])
+        hosts = {trial.leg.host for trial in history[-HISTORY:]}
+        breakage.lone_host = len(hosts | {failure.leg.host for failure in breakage.failures}) == 1
+        found.append(breakage)
+    return found
+
+
+def _follow(breakage: Breakage, trials: list[Trial]) -> int:
+    """Extend it over stray passes until it recovers. Returns how many trials it took."""
+    taken, mainline_passed = 0, False
+    votes: set[object] = set()
+    relapse: list[Failure] = []
+    for place, trial in enumerate(trials, 1):
+        if trial.failure:
+            relapse.append(trial.failure)
+            if not mainline_passed or _is_relapse(relapse):
+                breakage.failures += relapse
+                breakage.end, breakage.passes = trial.code_time, place - len(breakage.failures)
+                taken, mainline_passed, votes, relapse = place, False, set(), []
+            continue
+        mainline_passed |= trial.leg.mainline
+        # The change that mends it passes before mainline does, however often it runs.
+        votes.add(trial.leg.change_name or place)
+        passes = breakage.passes + len(votes)
+        erratic = len(breakage.failures) < _LEAST_SHARE * (len(breakage.failures) + passes)
+        if len(votes) >= PASSES_TO_RECOVER or (erratic and passes > PASSES_TO_RECOVER):
+            breakage.ended = True
+            break
+    return taken
+
+
+def _is_relapse(failures: list[Failure]) -> bool:
+    """After mainline has passed, one bad change or one sick host must not revive a breakage."""
+    sources = len({source(failure.leg) for failure in failures})
+    return sources >= (2 if len({failure.leg.host for failure in failures}) > 1 else 4)
+
+
+def _is_proven(case: Case, streak: list[Trial], history: list[Trial]) -> bool:
+    """It must be too long for the test's own flakiness, and too widespread for accidents."""
+    return _beats_chance(case, len(streak), history) and _beats_accidents(case, streak, history)
+
+
+def _beats_chance(case: Case, length: int, history: list[Trial]) -> bool:
+    ranks = [case.claims.rank(trial.failure) for trial in history if trial.failure]
+    flakes, passes = ranks.count(Rank.NOBODY), len(history) - len(ranks)
+    surprise = sum(
+        math.log((flakes + passes + _PRIOR_TRIALS + n) / (flakes + _PRIOR_FAILURES + n))
+        for n in range(min(length, _WEIGHED))
+    )
+    # Every earlier result was a chance for a streak to begin.
+    return surprise >= case.proof + math.log(1 + len(history) * _MOST_CHANCES / HISTORY)
+
+
+def _beats_accidents(case: Case, streak: list[Trial], history: list[Trial]) -> bool:
+    by_host: dict[Host, float] = defaultdict(float)
+    counted: set[object] = set()
+    legs = list(dict.fromkeys(trial.leg for trial in streak[-_WEIGHED:]))
+    for leg, following in zip_longest(legs, legs[1:]):
+        if (leg.change_name or leg.run) not in counted:
+            counted.add(leg.change_name or leg.run)
+            chance = case.accident(leg)
+            if case.is_mass(case.record.first_attempts_failed[leg], leg):
+                # A run that fails many tests at random says nothing of any one.
+                cleared = case.code_is_cleared(leg.failures) or _is_scatter(case, leg, following)
+                chance = 1.0 if cleared else max(chance, case.settings.judge.bad_changes)
+            by_host[leg.host] -= math.log(chance)
+    total, worst = sum(by_host.values()), max(by_host, key=by_host.__getitem__)
+    if len(by_host) > 1 or any(trial.leg.host is not worst for trial in history):
+        # One sick host would explain all of its own failures, though few fail so little else.
+        there = [trial.leg for trial in streak[-_WEIGHED:] if trial.leg.host is worst]
+        narrow = all(case.record.first_attempts_failed[leg] <= 2 for leg in there)
+        sick_host = -math.log(case.settings.judge.mishaps) * (1.5 if narrow else 1)
+        total -= max(0, by_host[worst] - sick_host)
+    return total >= case.proof
+
+
+def _is_scatter(case: Case, leg: Leg, following: Leg | None) -> bool:
+    """A commit breaks the same tests in each run. An outage draws them afresh."""
+    if following is None:
+        return False
+    sample = [failure.test for failure in even_sample(leg.failures, _SAMPLE)]
+    passed = sum(
+        all(failure.leg is not following for failure in reversed(test.failures[-_WEIGHED:]))
+        and bool(case.record.passes_in(test, [following]))
+        for test in sample
+    )
+    return passed > (1 - _LEAST_SHARE) * len(sample)

@@ -1,0 +1,1 @@
+"""Hosts and cards that fail tests which pass elsewhere."""

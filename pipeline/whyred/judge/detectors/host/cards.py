@@ -1,0 +1,78 @@
+"""`device_failing`: a sick host's failures keep to one card. The host's detector asks."""
+
+import math
+from collections import Counter
+
+from whyred.judge.state import Case
+from whyred.store.entities import Failure, Lane, Leg
+
+DEVICE_KIND = "device_failing"
+Cards = tuple[str, ...]
+
+_STRAYS = 0.05  # the share of failures that are not the sick card's
+_CARD_ODDS = math.log(20)
+_HOST_ODDS = math.log(3)
+_MOST_UNDECIDED = 8
+
+
+def find_cards(case: Case, failures: dict[Leg, list[Failure]]) -> Cards | None:
+    """The cards that the failures keep to: none if it is the host, and None if it is too early.
+
+    Were the host at fault, each card would have failures in step with its share of the results.
+    """
+    placed = [
+        Counter(each.lane.devices for each in some if each.lane.devices)
+        for some in failures.values()
+    ]
+    suspects = sorted({card for some in placed for used in some for card in used})
+    if not suspects:
+        return ()
+    load = _load(case, list(failures))
+    all_cards = {card for lane in load for card in lane.devices}
+    if all(len(lane.devices) == len(all_cards) for lane in load):
+        return ()
+    price = math.log(len(all_cards))
+    chosen: set[str] = set()
+    best = -math.inf
+    while len(chosen) < min(len(suspects), max(1, len(all_cards) // 2)):
+        fits = {
+            card: _fit(chosen | {card}, placed, load) for card in suspects if card not in chosen
+        }
+        card = max(fits, key=fits.__getitem__)
+        fit = fits[card] - price * (len(chosen) + 1)
+        if fit <= best + (_CARD_ODDS if best >= _CARD_ODDS else 0):
+            break
+        chosen.add(card)
+        best = fit
+    if best >= _CARD_ODDS * len(chosen):
+        return tuple(sorted(chosen))
+    return () if best <= -_HOST_ODDS or len(failures) >= _MOST_UNDECIDED else None
+
+
+def inseparable(card: str, failures: list[Failure]) -> list[str]:
+    """Other cards that were in use at every one of its failures."""
+    common = set.intersection(*(set(failure.lane.devices) for failure in failures))
+    return sorted(common - {card})
+
+
+def results_on(case: Case, card: str, legs: list[Leg]) -> int:
+    return sum(results for lane, results in _load(case, legs).items() if card in lane.devices)
+
+
+def _load(case: Case, legs: list[Leg]) -> Counter[Lane]:
+    load: Counter[Lane] = Counter()
+    for leg in legs:
+        load.update({lane: n for lane, n in case.record.lane_trials(leg).items() if lane.devices})
+    return load
+
+
+def _fit(cards: set[str], placed: list[Counter[Cards]], load: Counter[Lane]) -> float:
+    """The log likelihood ratio of these cards against the whole host."""
+    share = sum(n for lane, n in load.items() if not cards.isdisjoint(lane.devices)) / load.total()
+    on_card, stray = math.log((1 - _STRAYS) / share + _STRAYS), math.log(_STRAYS)
+    fit = 0.0
+    for used in placed:
+        hits = sum(times for each, times in used.items() if not cards.isdisjoint(each))
+        # A run that failed for some other reason counts as one stray, however much of it failed.
+        fit += max(hits * on_card + (used.total() - hits) * stray, stray)
+    return fit

@@ -1,0 +1,1 @@
+"""Failures that depend on which test ran before."""

@@ -1,0 +1,245 @@
+"""`order_dependent`: a test fails after a particular other one, on the same worker or card."""
+
+import heapq
+import math
+from collections import Counter
+from functools import partial
+
+from whyred.events.finding import Finding, Json, Verdict
+from whyred.events.times import MINUTE, span_seconds
+from whyred.judge.attribution import Claim, Rank
+from whyred.judge.detectors.base import Detector
+from whyred.judge.detectors.order.experiment import Dependence, Link
+from whyred.judge.detectors.order.search import LEAST_HITS, Search, pairs_tried
+from whyred.judge.detectors.order.sequences import Growing, Predecessors
+from whyred.judge.findings import evidence
+from whyred.judge.findings.fix_proof import CONFIDENCE_TO_CLOSE, clean_runs_needed
+from whyred.judge.findings.lifecycle import Sighting, Subject, group_of
+from whyred.judge.state import Case
+from whyred.store.entities import Failure, Test
+from whyred.store.expiry import Expired
+from whyred.store.results import Arrival
+
+KIND = "order_dependent"
+# A test is searched again once its failures have grown by this share, so that each costs little.
+_NEW_FAILURES = 0.15
+# One with a finding is also searched as its runs grow, to see it recover.
+_NEW_RUNS = 0.05
+_UNEXPLAINED = (Rank.ORDER, Rank.MASS_FAILURE, Rank.NOBODY)
+
+
+class OrderDependent(Detector):
+    rank = Rank.ORDER
+    kinds = (KIND,)
+
+    def __init__(self, case: Case) -> None:
+        super().__init__(case)
+        self._lapse = span_seconds(case.settings.judge.lapse)
+        self._growing = Growing()
+        self._predecessors = Predecessors(case.ledger)
+        self._search = Search(case, self._predecessors, self._growing)
+        self._queue = SearchQueue()
+        # Until when each link explains its test's failures: for ever, while its finding is open.
+        self._links: dict[Test, set[tuple[Link, float]]] = {}
+        self._rows_due: dict[Test, float] = {}
+        self._news: Counter[Test] = Counter()
+        self._unclaimed: list[Failure] = []
+        self._orphans: list[Finding] = []
+        self._found: dict[Test, list[Dependence]] = {}
+
+    def notice(self, arrival: Arrival) -> None:
+        self._growing.notice(arrival)
+        self._queue.earn(len(arrival.rows), self._growing.clock)
+        self.reconsider(arrival.failures)
+
+    def reconsider(self, failures: list[Failure]) -> None:
+        if self._links:
+            self._unclaimed += [failure for failure in failures if failure.test in self._links]
+
+    def assess(self) -> None:
+        due = [test for test, rows in self._rows_due.items() if len(test.rows) >= rows]
+        for leg in self._growing.settle():
+            # A failure's predecessor may have arrived after it.
+            self.reconsider(leg.failures)
+            for test in filter(self._has_news, (failure.test for failure in leg.failures)):
+                if test in self._links:
+                    due.append(test)
+                elif self._search.could_prove(test, len(test.failures)):
+                    self._queue.add(test)
+        for test in dict.fromkeys(due + self._queue.take()):
+            self._examine(test)
+        unclaimed, self._unclaimed = self._unclaimed, []
+        self._claim(unclaimed)
+
+    def publish(self, clock: float) -> None:
+        self._growing.clock = max(self._growing.clock, clock)
+        self._queue.earn(0, self._growing.clock)
+        while self._orphans:
+            self.case.docket.close(KIND, self._orphans.pop().subject, "lapsed", clock)
+        found, self._found = self._found, {}
+        for test, dependences in found.items():
+            for dependence in dependences:
+                self._report(test, dependence, clock)
+            named = {dependence.link.first.name for dependence in dependences}
+            for finding in self.case.book.open_findings(KIND):
+                if finding.subject["after"] not in named and self._test_of(finding) is test:
+                    old = clock - finding.memo["last"] > self._lapse
+                    self.case.book.close(finding, "lapsed" if old else "explained", clock)
+
+    def forget(self, expired: Expired) -> None:
+        self._growing.forget(expired.legs)
+        self._predecessors.forget(expired.legs)
+        self._unclaimed = [each for each in self._unclaimed if each.time >= expired.horizon]
+        self._queue.forget(expired.tests)
+        for test in expired.tests:
+            self._news.pop(test, None)
+        self.resume()
+
+    def resume(self) -> None:
+        self._links, self._rows_due = {}, {}
+        for finding in list(self.case.book.findings.values()):
+            if finding.kind != KIND or finding.closed_reason == "explained":
+                continue
+            facts = finding.evidence
+            test, first = self._test_of(finding), self.case.docket.test_of(facts["after"])
+            if test and first:
+                link = Link(first, facts["shared"], facts["next_only"])
+                until = math.inf if finding.closed is None else finding.memo["last"]
+                self._links.setdefault(test, set()).add((link, until))
+                self._rows_due[test] = 0
+            elif finding.closed is None:
+                self._orphans.append(finding)
+
+    def _test_of(self, finding: Finding) -> Test | None:
+        return self.case.docket.test_of(finding.subject)
+
+    def _has_news(self, test: Test) -> bool:
+        if len(test.failures) < LEAST_HITS:
+            return False
+        self._news[test] += 1
+        return self._news[test] >= _NEW_FAILURES * len(test.failures)
+
+    def _examine(self, test: Test) -> None:
+        self._news.pop(test, None)
+        self._rows_due.pop(test, None)
+        links = self._links.get(test, set())
+        ended = {(link, until) for link, until in links if until < math.inf}
+        failures = [each for each in test.failures if self.case.claims.rank(each) in _UNEXPLAINED]
+        if ended:
+            failures = [failure for failure in failures if not self._link_for(failure, ended)]
+        known = sorted({link.first for link, _ in links - ended}, key=lambda first: first.id)
+        found = self._search.run(test, failures, known)
+        if found or links:
+            self._found[test] = found
+            self._links[test] = ended | {(dependence.link, math.inf) for dependence in found}
+            self._unclaimed += test.failures
+        if found:
+            self._rows_due[test] = len(test.rows) * (1 + _NEW_RUNS)
+
+    def _link_for(self, failure: Failure, links: set[tuple[Link, float]]) -> Link | None:
+        for link, until in sorted(links, key=lambda each: (each[1], each[0].first.name)):
+            if failure.leg.first_time <= until and link.holds(failure, self._predecessors):
+                return link
+        return None
+
+    def _claim(self, failures: list[Failure]) -> None:
+        for failure in self.case.claims.left_for(self.rank, dict.fromkeys(failures)):
+            if link := self._link_for(failure, self._links.get(failure.test, set())):
+                self.case.claims.take([failure], Claim(self.rank, partial(self._explain, link)))
+            else:
+                self.case.claims.release([failure], self.rank)
+
+    def _explain(self, link: Link, failure: Failure) -> Verdict:
+        reason = f"It ran {_after(link)}, and it often fails in that order, whatever the change."
+        episodes = self.case.book.episodes(KIND, _subject(failure.test, link))
+        covering = (each.id for each in episodes if failure.time <= (each.closed or math.inf))
+        return Verdict("flaky", reason, next(covering, None))
+
+    def _report(self, test: Test, dependence: Dependence, clock: float) -> None:
+        link, hits = dependence.link, dependence.hits
+        subject, docket = _subject(test, link), self.case.docket
+        # One test may upset many.
+        group = group_of(self.case.ledger.project, KIND, repr(link.first.subject))
+        sighting = Sighting(hits[0].time, hits[-1].time, len(hits), group)
+        docket.report(KIND, subject, clock, sighting, lambda: self._describe(test, dependence), 0)
+        needed = clean_runs_needed(len(hits), dependence.runs_after, CONFIDENCE_TO_CLOSE)
+        if dependence.clean >= needed:
+            docket.close(KIND, subject, "recovered", clock)
+        elif clock - dependence.last_tried > self._lapse:
+            docket.close(KIND, subject, "lapsed", clock)
+        if not self.case.book.current(KIND, subject):
+            self._links[test].discard((link, math.inf))
+            self._links[test].add((link, sighting.last))
+
+    def _describe(self, test: Test, dependence: Dependence) -> tuple[str, Json]:
+        link, hits = dependence.link, dependence.hits
+        summary = (
+            f"{evidence.label(test)} failed {len(hits):,} of {dependence.runs_after:,} runs "
+            f"{_after(link)}, and {dependence.failed_otherwise:,} of "
+            f"{dependence.runs_otherwise:,} otherwise."
+        )
+        facts = evidence.about(hits) | {
+            "after": link.first.subject,
+            "shared": link.scope,
+            "next_only": link.next_only,
+            "runs_after": dependence.runs_after,
+            "elsewhere": {
+                "failures": dependence.failed_otherwise,
+                "results": dependence.runs_otherwise,
+            },
+            "p_value": math.exp(-dependence.surprise),
+            "pairs_tried": pairs_tried(self.case.ledger),
+            "suspects": [suspect.subject for suspect in dependence.suspects],
+        }
+        if dependence.suspects:
+            facts["caveat"] = "Other tests of that suite ran before it too, and may be the cause."
+        return summary, facts
+
+
+def _subject(test: Test, link: Link) -> Subject:
+    return test.subject | {"after": link.first.name}
+
+
+def _after(link: Link) -> str:
+    when = "right after" if link.next_only else "after"
+    return f"{when} {evidence.label(link.first)} on the same {link.scope}"
+
+
+_RESULTS_PER_SEARCH = 20_000
+_SECONDS_PER_SEARCH = 5 * MINUTE
+_MOST_SAVED = 500
+# Choosing looks at every waiting test, so a long queue is served several at a time.
+_WAITING_PER_SEARCH = 1000
+
+
+class SearchQueue:
+    """Only where thousands of tests fail now and then do any wait. The worst then go first."""
+
+    def __init__(self) -> None:
+        self._waiting: dict[Test, None] = {}
+        self._allowance: float = _MOST_SAVED
+        self._clock = 0.0
+
+    def add(self, test: Test) -> None:
+        self._waiting[test] = None
+
+    def earn(self, results: int, clock: float) -> None:
+        earned = results / _RESULTS_PER_SEARCH + (clock - self._clock) / _SECONDS_PER_SEARCH
+        self._allowance, self._clock = min(self._allowance + earned, _MOST_SAVED), clock
+
+    def take(self) -> list[Test]:
+        count = min(int(self._allowance), len(self._waiting))
+        if count < min(len(self._waiting) / _WAITING_PER_SEARCH, _MOST_SAVED):
+            return []
+        chosen = heapq.nlargest(count, self._waiting, key=_failure_rate)
+        self.forget(chosen)
+        self._allowance -= count
+        return chosen
+
+    def forget(self, tests: list[Test]) -> None:
+        for test in tests:
+            self._waiting.pop(test, None)
+
+
+def _failure_rate(test: Test) -> float:
+    return len(test.failures) / (len(test.rows) + 1)

@@ -1,0 +1,1 @@
+"""Tests and hosts that have become slow."""

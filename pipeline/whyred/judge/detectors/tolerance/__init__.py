@@ -1,0 +1,1 @@
+"""Numeric tolerances that are nearly used up, or were raised."""

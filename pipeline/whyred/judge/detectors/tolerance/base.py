@@ -1,0 +1,131 @@
+"""What the two findings about tolerances share: when to look, and the life of a finding."""
+
+from abc import ABC, abstractmethod
+from collections import defaultdict
+from typing import NamedTuple
+
+from whyred.events.finding import Finding, Json
+from whyred.events.times import span_seconds
+from whyred.judge.detectors.base import Detector
+from whyred.judge.detectors.tolerance.series import Series, series_of
+from whyred.judge.findings.lifecycle import Subject
+from whyred.judge.state import Case
+from whyred.store.arrays import Array
+from whyred.store.entities import Test
+from whyred.store.expiry import Expired
+from whyred.store.readings import Gauge
+from whyred.store.results import Arrival
+
+# A test with an open finding is read again as its readings grow by this share.
+_NEW_READINGS = 0.02
+
+
+class Concern(NamedTuple):
+    """What a finding should say now. It lapses once `last` is long ago."""
+
+    subject: Subject
+    since: float
+    last: float
+    summary: str
+    evidence: Json
+    group: str = ""
+
+
+class ToleranceDetector(Detector, ABC):
+    """Reads a test's series only when its new readings may change a finding."""
+
+    kind: str
+
+    def __init__(self, case: Case) -> None:
+        super().__init__(case)
+        self._measured: set[Test] = set()
+        self._seen: dict[tuple[Test, Gauge], int] = {}
+        self._rows_due: dict[Test, float] = {}
+        self._review_all = True
+
+    @abstractmethod
+    def matters(self, test: Test, gauge: Gauge, readings: Array, seen: int) -> bool:
+        """Whether the readings from index `seen` on are worth a look. It must be cheap."""
+
+    @abstractmethod
+    def concerns(self, test: Test, series: list[Series]) -> list[Concern]: ...
+
+    def notice(self, arrival: Arrival) -> None:
+        self._measured |= arrival.measured
+
+    def publish(self, clock: float) -> None:
+        if not (self._measured or self._review_all):
+            return
+        findings = self._open_findings(clock)
+        due = {test for test in self._measured if self._has_news(test)}
+        for test, its in findings.items():
+            changed = test in self._measured and any(self._change_ran(each) for each in its)
+            if changed or self._review_all or len(test.rows) >= self._rows_due.get(test, 0):
+                due.add(test)
+        self._measured, self._review_all = set(), False
+        for test in sorted(due, key=lambda test: test.id):
+            self._rows_due[test] = len(test.rows) * (1 + _NEW_READINGS)
+            concerns = self.concerns(test, series_of(self.case, test))
+            self._reconcile(concerns, findings.get(test, []), clock)
+
+    def forget(self, expired: Expired) -> None:
+        self._measured -= set(expired.tests)
+        self._seen, self._rows_due, self._review_all = {}, {}, True
+
+    def _open_findings(self, clock: float) -> dict[Test, list[Finding]]:
+        findings = defaultdict(list)
+        for finding in self.case.book.open_findings(self.kind):
+            if test := self.case.docket.test_of(finding.subject):
+                findings[test].append(finding)
+            else:
+                self.case.book.close(finding, "lapsed", clock)
+        return findings
+
+    def _has_news(self, test: Test) -> bool:
+        news = False
+        for gauge, readings in self.case.ledger.readings.of(test).items():
+            seen = self._seen.get((test, gauge), 0)
+            self._seen[test, gauge] = len(readings)
+            news = news or (len(readings) > seen and self.matters(test, gauge, readings, seen))
+        return news
+
+    def _change_ran(self, finding: Finding) -> bool:
+        """Whether the finding's change has results that are newer than its evidence."""
+        legs = self.case.ledger.changes.get(finding.subject.get("change", ""))
+        return bool(legs and legs[-1].first_time > finding.memo["last"])
+
+    def _reconcile(self, concerns: list[Concern], findings: list[Finding], clock: float) -> None:
+        book = self.case.book
+        oldest = clock - span_seconds(self.case.settings.judge.lapse)
+        current = [concern for concern in concerns if concern.last > oldest]
+        for concern in current:
+            self._publish(concern, clock)
+        on_mainline = {c.subject["measurement"] for c in current if "change" not in c.subject}
+        for finding in findings:
+            if any(concern.subject == finding.subject for concern in current):
+                continue
+            if finding.memo["last"] <= oldest:
+                book.close(finding, "lapsed", clock)
+            elif "change" in finding.subject and finding.subject["measurement"] in on_mainline:
+                book.close(finding, "explained", clock)
+            else:
+                book.close(finding, "recovered", clock)
+
+    def _publish(self, concern: Concern, clock: float) -> None:
+        book = self.case.book
+        finding = book.current(self.kind, concern.subject)
+        if finding is None:
+            book.open(
+                self.kind,
+                concern.subject,
+                clock=clock,
+                since=concern.since,
+                summary=concern.summary,
+                evidence=concern.evidence,
+                group=concern.group,
+                memo={"last": concern.last},
+            )
+        elif (finding.summary, finding.memo["last"]) != (concern.summary, concern.last):
+            finding.summary, finding.evidence = concern.summary, concern.evidence
+            finding.memo["last"] = concern.last
+            book.revised(finding)

@@ -1,0 +1,91 @@
+"""A test's measurements as series: one for each name, dtype and platform, and a point a run."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from whyred.judge.state import Case
+from whyred.store.arrays import Array
+from whyred.store.entities import Leg, Test
+
+# Of a long series only these are read: its start, its end, its worst errors, and the first run
+# with each of its widest limits.
+_OLDEST, _NEWEST, _WORST = 150, 600, 30
+
+
+class Point(NamedTuple):
+    """A run's reading with the worst share of its limit, and the run's widest limit."""
+
+    time: float
+    value: float
+    share: float
+    limit: float
+    leg: Leg
+    branch: str
+
+
+class Series(NamedTuple):
+    """`mainline` is by branch and `changes` is by change. Points are in time order."""
+
+    name: str
+    dtype: str
+    platform: str
+    points: list[Point]
+    mainline: dict[str, list[Point]]
+    changes: dict[str, list[Point]]
+
+    @property
+    def label(self) -> str:
+        """Such as ` (bfloat16 on h100)`, or nothing."""
+        words = " on ".join(filter(None, (self.dtype, self.platform)))
+        return f" ({words})" if words else ""
+
+    def under(self, change: str) -> list[Point]:
+        """The mainline that a change goes into, or all of it if that is unknown."""
+        if points := self.mainline.get(self.changes[change][-1].branch):
+            return points
+        return [point for point in self.points if point.leg.mainline]
+
+
+def series_of(case: Case, test: Test) -> list[Series]:
+    found: dict[tuple[str, str, str], Series] = {}
+    for (name, dtype), readings in case.ledger.readings.of(test).items():
+        for point in _points(readings, case):
+            key = (name, dtype, point.leg.platform)
+            if key not in found:
+                found[key] = Series(*key, [], {}, {})
+            found[key].points.append(point)
+            if change := point.leg.change_name:
+                found[key].changes.setdefault(change, []).append(point)
+            else:
+                found[key].mainline.setdefault(point.branch, []).append(point)
+    return [found[key] for key in sorted(found)]
+
+
+def shares(readings: Array) -> Array:
+    """Errors as shares of their limits. NaN is past any limit, and no error is within any."""
+    with np.errstate(all="ignore"):
+        share = np.abs(readings["value"]) / readings["limit"]
+    return np.where(readings["value"] == 0, 0, np.where(np.isnan(share), math.inf, share))
+
+
+def _points(readings: Array, case: Case) -> list[Point]:
+    readings = readings[readings["limit"] >= 0]
+    if not len(readings):
+        return []
+    share = shares(readings)
+    by_leg = np.lexsort((-share, readings["leg"]))
+    starts = np.flatnonzero(np.diff(readings["leg"][by_leg], prepend=-1))
+    worst = by_leg[starts]
+    limits = np.maximum.reduceat(readings["limit"][by_leg], starts)
+    times, values = readings["time"][worst], np.abs(readings["value"][worst])
+    order = np.argsort(times, kind="stable")
+    keep = np.zeros(len(order), bool)
+    keep[order[:_OLDEST]] = keep[order[-_NEWEST:]] = True
+    keep[np.argsort(np.where(np.isfinite(values), values, 0))[-_WORST:]] = True
+    keep[order[np.unique(limits[order], return_index=True)[1][-_WORST:]]] = True
+    order = order[keep[order]]
+    legs = [case.ledger.legs[int(leg_id)] for leg_id in readings["leg"][worst[order]].tolist()]
+    columns = (column[order].tolist() for column in (times, values, share[worst], limits))
+    return list(map(Point, *columns, legs, map(case.lineage.branch, legs)))

@@ -1,0 +1,140 @@
+"""`tolerance_tight`: a test still passes, but its error has risen to near its limit."""
+
+from collections.abc import Iterator
+from statistics import median
+from typing import NamedTuple
+
+from whyred.events.finding import Json
+from whyred.events.times import format_time
+from whyred.events.wire import spell_number
+from whyred.judge.detectors.tolerance.base import Concern, ToleranceDetector
+from whyred.judge.detectors.tolerance.series import Point, Series, shares
+from whyred.judge.findings import evidence
+from whyred.judge.findings.lifecycle import Subject
+from whyred.store.arrays import Array
+from whyred.store.entities import Test
+from whyred.store.readings import Gauge
+
+_RECENT = 5
+_LEAST_EARLIER = 3
+_MOST_EARLIER = 50
+_LISTED = 30
+
+
+class _Drift(NamedTuple):
+    series: Series
+    share: float
+    earlier_share: float
+    since: float
+    points: list[Point]
+
+
+class ToleranceTight(ToleranceDetector):
+    kind = "tolerance_tight"
+
+    def matters(self, test: Test, gauge: Gauge, readings: Array, seen: int) -> bool:
+        settings = self.case.settings.tolerance
+        new = readings[seen:].tolist()
+        if all(abs(value) < settings.tight * limit for _, value, limit, *_ in new):
+            return False
+        share = shares(readings)
+        return bool(share[seen:].max() >= share.min() + settings.drift)
+
+    def concerns(self, test: Test, series: list[Series]) -> list[Concern]:
+        """One for each measurement and change, about the series that is nearest its limit."""
+        worst: dict[frozenset[tuple[str, str]], Concern] = {}
+        drifts = [found for each in series for found in self._drifts(test, each)]
+        for subject, drift in sorted(drifts, key=lambda found: found[1].share):
+            worst[frozenset(subject.items())] = _concern(test, subject, drift)
+        return list(worst.values())
+
+    def _drifts(self, test: Test, series: Series) -> Iterator[tuple[Subject, _Drift]]:
+        subject = test.subject | {"measurement": series.name}
+        # A project that tests only changes has them as its history.
+        histories = list(series.mainline.values()) or [series.points]
+        drifts = [self._over_time(subject, series, points) for points in histories]
+        yield from ((subject, drift) for drift in drifts if drift)
+        for change in series.changes if series.mainline and not any(drifts) else ():
+            if drift := self._by_change(series, change):
+                yield subject | {"change": change}, drift
+
+    def _over_time(self, subject: Subject, series: Series, points: list[Point]) -> _Drift | None:
+        settings = self.case.settings.tolerance
+        recent = points[-_RECENT:]
+        oldest = points[:-_RECENT][: min(max(len(points) // 3, _LEAST_EARLIER), _MOST_EARLIER)]
+        if len(oldest) < _LEAST_EARLIER:
+            return None
+        share, earlier = _typical(recent), _typical(oldest)
+        if self.case.book.current(self.kind, subject):
+            # It stays open as the test starts to fail, and until the error is well clear.
+            tight = share >= settings.tight - settings.drift / 2 and share > earlier
+        else:
+            rose = share >= earlier + settings.drift and share > _upper(oldest)
+            tight = rose and settings.tight <= share <= 1
+        if not tight:
+            return None
+        low = (point.time for point in reversed(points[:-1]) if point.share <= earlier)
+        last_low = next(low, points[0].time)
+        since = next((point.time for point in points if point.time > last_low), last_low)
+        return _Drift(series, share, earlier, since, points)
+
+    def _by_change(self, series: Series, change: str) -> _Drift | None:
+        settings = self.case.settings.tolerance
+        own = series.changes[change]
+        newest = [point for point in own if point.leg.commit == own[-1].leg.commit]
+        share = _typical(newest)
+        if not settings.tight <= share <= 1:
+            return None
+        mainline = series.under(change)
+        # Mainline may have been there when the change branched off, and recovered since.
+        if len(mainline) < _LEAST_EARLIER or share < _upper(mainline) + settings.drift:
+            return None
+        earlier = [point for point in mainline if point.time < newest[0].time]
+        return _Drift(series, share, _typical(mainline), newest[0].time, earlier + newest)
+
+
+def _typical(points: list[Point]) -> float:
+    return median(point.share for point in points)
+
+
+def _upper(points: list[Point]) -> float:
+    """The share that nineteen in twenty of the passing runs stay within."""
+    passing = sorted(point.share for point in points if point.share <= 1)
+    return passing[len(passing) * 19 // 20] if passing else 1
+
+
+def _concern(test: Test, subject: Subject, drift: _Drift) -> Concern:
+    series, newest, change = drift.series, drift.points[-1], subject.get("change", "")
+    summary = (
+        f"{series.name} of {evidence.label(test)}{series.label} is at {drift.share:.0%} of its "
+        f"limit of {newest.limit:.3g}{f' in change {change}' if change else ''}, "
+        f"up from {drift.earlier_share:.0%}{' on mainline' if change else ''}."
+    )
+    facts = {
+        "platform": series.platform,
+        "dtype": series.dtype,
+        "change": change,
+        "branch": newest.branch,
+        "value": spell_number(newest.value),
+        "limit": spell_number(newest.limit),
+        "share": spell_number(drift.share),
+        "earlier_share": spell_number(drift.earlier_share),
+        "readings": [_reading(point) for point in _spread(drift.points)],
+    }
+    return Concern(subject, drift.since, newest.time, summary, facts)
+
+
+def _spread(points: list[Point]) -> list[Point]:
+    """Evenly from the oldest to the newest, so that the drift shows."""
+    step = -(-len(points) // _LISTED)
+    return points[::-step][::-1]
+
+
+def _reading(point: Point) -> Json:
+    return {
+        "time": format_time(point.time),
+        "value": spell_number(point.value),
+        "limit": spell_number(point.limit),
+        "run": point.leg.run.name,
+        "commit": point.leg.commit,
+    }

@@ -1,0 +1,46 @@
+"""Which tests to look at again, without any work for each pass."""
+
+import numpy as np
+
+from whyred.judge.state import Case
+from whyred.store.arrays import Array, grown
+from whyred.store.entities import Test
+from whyred.store.expiry import Expired
+from whyred.store.results import Arrival
+
+_NEVER = np.iinfo(np.int64).max
+
+
+class Wakeups:
+    def __init__(self, case: Case) -> None:
+        self._case = case
+        self._at_results: Array = np.zeros(0, np.int64)
+        self._due: set[int] = set()
+        self._any_set = False
+
+    def now(self, test: Test) -> None:
+        self._due.add(test.id)
+
+    def after(self, test: Test, results: int) -> None:
+        """When it has had this many more results."""
+        self._at_results[test.id] = self._case.record.test_results[test.id] + results
+        self._any_set = True
+
+    def notice(self, arrival: Arrival) -> None:
+        self._at_results = grown(self._at_results, self._case.ledger.tests.size, _NEVER)
+        if self._any_set:
+            tests = arrival.rows.test
+            due = self._case.record.test_results[tests] >= self._at_results[tests]
+            self._due.update(tests[due].tolist())
+
+    def take(self) -> list[Test]:
+        if not self._due:
+            return []
+        due, self._due = sorted(self._due), set()
+        self._at_results[due] = _NEVER
+        return [self._case.ledger.tests[test] for test in due]
+
+    def forget(self, expired: Expired) -> None:
+        gone = [test.id for test in expired.tests if test.id < len(self._at_results)]
+        self._due.difference_update(gone)
+        self._at_results[gone] = _NEVER

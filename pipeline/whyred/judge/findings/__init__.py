@@ -1,0 +1,1 @@
+"""Keeping, opening, revising and closing findings, and their evidence."""

@@ -1,0 +1,1 @@
+"""Indexes and estimates over the stored results, which all detectors share."""

@@ -1,0 +1,141 @@
+"""Describing, creating and deleting topics."""
+
+import asyncio
+from collections.abc import AsyncIterator, Callable, Collection, Mapping
+from contextlib import asynccontextmanager
+from typing import Any, NamedTuple
+
+from aiokafka import errors
+from aiokafka.admin import AIOKafkaAdminClient, NewTopic
+from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
+
+from whyred.events.errors import UnavailableError, WhyredError
+from whyred.kafka.connection import client_options, connect, describe
+from whyred.kafka.patches import DescribeTopics, mend
+from whyred.settings.kafka import Kafka
+
+_SETTLE_SECONDS = 60
+_SET_ON_THE_TOPIC = 1
+_MISSING = errors.UnknownTopicOrPartitionError
+
+
+class Description(NamedTuple):
+    """A topic that is deleted and created again has another `id`."""
+
+    id: str
+    partitions: int
+    replication: int
+
+
+class Shape(NamedTuple):
+    partitions: int
+    replication: int
+    config: Mapping[str, str]
+
+
+class Config(NamedTuple):
+    """All that is in force for a topic, and the part that is set on the topic itself."""
+
+    effective: dict[str, str]
+    own: dict[str, str]
+
+
+class Admin:
+    def __init__(self, client: AIOKafkaAdminClient) -> None:
+        self._client = client
+
+    async def brokers(self) -> int:
+        return len((await self._metadata([]))["brokers"])
+
+    async def describe(self, names: Collection[str]) -> dict[str, Description]:
+        """Those of the topics that exist."""
+        found = {}
+        for topic in (await self._metadata(names))["topics"]:
+            name, partitions = topic["name"], topic["partitions"]
+            _check(topic["error_code"], f"describe the topic {name}", harmless=_MISSING)
+            if partitions:
+                replication = len(partitions[0]["replicas"])
+                found[name] = Description(topic["id"], len(partitions), replication)
+        return found
+
+    async def configs(self, names: Collection[str]) -> dict[str, Config]:
+        resources = [ConfigResource(ConfigResourceType.TOPIC, name) for name in names]
+        configs = {}
+        for response in await self._client.describe_configs(resources):
+            for code, message, _, name, entries in response.resources:
+                _check(code, f"read the configuration of {name}", message)
+                own = [entry for entry in entries if entry[3] == _SET_ON_THE_TOPIC]
+                configs[name] = Config(_values(entries), _values(own))
+        return configs
+
+    async def create(self, shapes: Mapping[str, Shape]) -> None:
+        """Returns once they can be used. One that exists is left as it is."""
+        topics = [
+            NewTopic(name, shape.partitions, shape.replication, topic_configs=dict(shape.config))
+            for name, shape in shapes.items()
+        ]
+        for name, code, message in (await self._client.create_topics(topics)).topic_errors:
+            _check(code, f"create the topic {name}", message, errors.TopicAlreadyExistsError)
+        await self._settle(shapes, lambda found: found == len(shapes))
+
+    async def delete(self, names: Collection[str]) -> None:
+        for name, code in (await self._client.delete_topics(list(names))).topic_error_codes:
+            _check(code, f"delete the topic {name}", harmless=_MISSING)
+        await self._settle(names, lambda found: found == 0)
+
+    async def members(self, group: str) -> int:
+        """How many consumers a group has."""
+        (response,) = await self._client.describe_consumer_groups([group])
+        code, _, _, _, _, members, *_ = response.groups[0]
+        _check(code, f"describe the group {group}")
+        return len(members)
+
+    async def _metadata(self, names: Collection[str], node: int | None = None) -> dict[str, Any]:
+        """From one broker, or from the first that answers."""
+        client = self._client._client
+        known = [broker.nodeId for broker in client.cluster.brokers()]
+        for candidate in known if node is None else [node]:
+            if await client.ready(candidate):
+                try:
+                    response = await client.send(candidate, DescribeTopics(list(names)))
+                except NotImplementedError:
+                    raise WhyredError("whyred needs Kafka 2.8 or later") from None
+                return dict(response.to_object())
+        raise errors.NodeNotReadyError("no broker answers")
+
+    async def _settle(self, names: Collection[str], done: Callable[[int], bool]) -> None:
+        """Wait until every broker has heard. `done` is given how many of the topics one knows."""
+        async with asyncio.timeout(_SETTLE_SECONDS):
+            for broker in (await self._metadata([]))["brokers"]:
+                while True:
+                    topics = (await self._metadata(names, broker["node_id"]))["topics"]
+                    if done(sum(bool(topic["partitions"]) for topic in topics)):
+                        break
+                    await asyncio.sleep(0.05)
+
+
+@asynccontextmanager
+async def administering(servers: str, settings: Kafka) -> AsyncIterator[Admin]:
+    """Within it, whatever goes wrong with Kafka is an UnavailableError."""
+    client = AIOKafkaAdminClient(**client_options(servers, settings), request_timeout_ms=20_000)
+    mend(client._client)
+    try:
+        await connect(client.start, servers, settings)
+        yield Admin(client)
+    except (errors.KafkaError, TimeoutError) as error:
+        raise UnavailableError(f"Kafka at {servers}: {describe(error)}") from None
+    finally:
+        await client.close()
+
+
+def _values(entries: list[tuple[Any, ...]]) -> dict[str, str]:
+    return {key: value for key, value, *_ in entries}
+
+
+def _check(
+    code: int, action: str, message: str | None = None, harmless: type | None = None
+) -> None:
+    error = errors.for_code(code)
+    if code and error is not harmless:
+        kind = UnavailableError if error.retriable else WhyredError
+        raise kind(f"Kafka refuses to {action}: {message or error.__name__}")

@@ -1,0 +1,133 @@
+"""Our topics: their names, how they are made, and what one made by someone else must be like."""
+
+import asyncio
+import logging
+from contextlib import suppress
+from typing import NamedTuple, Self
+
+from aiokafka.errors import KafkaError
+
+from whyred.events.errors import UnavailableError, WhyredError
+from whyred.events.times import DAY, MINUTE, span_seconds
+from whyred.kafka.admin import Admin, Description, Shape, administering
+from whyred.settings import Settings
+from whyred.settings.kafka import Kafka
+
+log = logging.getLogger(__name__)
+
+# Every record that we write fits a broker's default limit.
+MESSAGE_BYTES = 1_000_000
+_RETRIES = 4
+
+# A changelog is read whole at each takeover, so the part not yet compacted must stay short.
+_COMPACTED = {
+    "cleanup.policy": "compact",
+    "segment.ms": str(10 * MINUTE * 1000),
+    "segment.bytes": str(64 * 2**20),
+    "delete.retention.ms": str(10 * MINUTE * 1000),
+    "min.compaction.lag.ms": "0",
+    "min.cleanable.dirty.ratio": "0.2",
+}
+_HISTORY_KEYS = ("segment.ms", "delete.retention.ms")
+_TIMESTAMPS = "message.timestamp.type"
+
+
+class Topics(NamedTuple):
+    results: str
+    test_changelog: str
+    evidence: str
+    fleet_changelog: str
+    findings: str
+    layout: str
+    dead_letters: str
+
+    @classmethod
+    def of(cls, settings: Kafka) -> Self:
+        return cls(*(f"{settings.prefix}-{role.replace('_', '-')}" for role in cls._fields))
+
+    @property
+    def aligned(self) -> tuple[str, ...]:
+        """Those that have the same number of partitions."""
+        return self.results, self.test_changelog, self.evidence, self.fleet_changelog, self.findings
+
+    @property
+    def derived(self) -> tuple[str, ...]:
+        """Those that can be computed again from the results."""
+        return *self.aligned[1:], self.layout
+
+
+def group_of(settings: Kafka) -> str:
+    return f"{settings.prefix}-workers"
+
+
+async def ensure_topics(servers: str, settings: Settings) -> dict[str, Description]:
+    """Create the topics that are missing, and verify them all. Raises WhyredError."""
+    async with administering(servers, settings.kafka) as admin:
+        # Brokers learn one by one of a topic that another process has just created.
+        for _ in range(_RETRIES):
+            with suppress(UnavailableError, KafkaError):
+                return await _ensure(admin, settings)
+            await asyncio.sleep(0.5)
+        return await _ensure(admin, settings)
+
+
+async def _ensure(admin: Admin, settings: Settings) -> dict[str, Description]:
+    topics = Topics.of(settings.kafka)
+    # The results topic goes first, as the others take its number of partitions.
+    for names in ([topics.results], topics):
+        found = await admin.describe(names)
+        if missing := [name for name in names if name not in found]:
+            shapes = await default_shapes(admin, settings)
+            await admin.create({name: shapes[name] for name in missing})
+            copies = shapes[topics.results].replication
+            log.info("created topics", extra={"topics": missing, "replication": copies})
+    wanted = _configs(settings)
+    for name, config in (await admin.configs(topics)).items():
+        _verify(name, config.effective, wanted[name])
+    if len(found := await admin.describe(topics)) < len(topics):
+        raise UnavailableError(f"Kafka has no topic {min(set(topics) - set(found))} yet")
+    return found
+
+
+async def default_shapes(admin: Admin, settings: Settings) -> dict[str, Shape]:
+    topics = Topics.of(settings.kafka)
+    results = (await admin.describe([topics.results])).get(topics.results)
+    partitions = results.partitions if results else settings.kafka.partitions
+    replication = settings.kafka.replication or min(3, await admin.brokers())
+    safety = {"min.insync.replicas": "2"} if replication >= 3 else {}
+    return {
+        name: Shape(partitions if name in topics.aligned else 1, replication, config | safety)
+        for name, config in _configs(settings).items()
+    }
+
+
+def _configs(settings: Settings) -> dict[str, dict[str, str]]:
+    topics = Topics.of(settings.kafka)
+    kept = _expiring(span_seconds(settings.storage.keep_results))
+    configs = dict.fromkeys(topics, _COMPACTED)
+    configs[topics.results] = kept | {_TIMESTAMPS: "LogAppendTime"}
+    configs[topics.evidence] = _expiring(7 * DAY)
+    configs[topics.dead_letters] = kept
+    return configs
+
+
+def _expiring(seconds: int) -> dict[str, str]:
+    return {"cleanup.policy": "delete", "retention.ms": str(seconds * 1000)}
+
+
+def _verify(name: str, actual: dict[str, str], wanted: dict[str, str]) -> None:
+    policy = wanted["cleanup.policy"]
+    if actual["cleanup.policy"] != policy:
+        raise WhyredError(
+            f"the topic {name} has cleanup.policy={actual['cleanup.policy']}, "
+            f"which would lose data: set it to {policy}"
+        )
+    if int(actual["max.message.bytes"]) < MESSAGE_BYTES:
+        raise WhyredError(
+            f"the topic {name} has max.message.bytes={actual['max.message.bytes']}: "
+            f"set it to {MESSAGE_BYTES} or more"
+        )
+    for key, value in wanted.items():
+        too_long = key in _HISTORY_KEYS and int(actual.get(key, 0)) > int(value)
+        if too_long or (key == _TIMESTAMPS and actual.get(key) != value):
+            log.warning("the topic %s has %s=%s; %s suits it", name, key, actual.get(key), value)

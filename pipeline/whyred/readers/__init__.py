@@ -1,0 +1,1 @@
+"""Reading results from reports, logs and tables. `reading.py` is the way in."""

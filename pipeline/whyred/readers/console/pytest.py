@@ -1,0 +1,218 @@
+"""pytest's console: its sessions, and the lines that it prints while the tests run."""
+
+import re
+from dataclasses import dataclass
+
+from whyred.events.model import Outcome
+from whyred.readers.console import pytest_lines as lines
+from whyred.readers.console.base import NEVER_FINISHED, Console, Parser, sudden_end
+from whyred.readers.console.pytest_lines import Verdict
+from whyred.readers.console.pytest_report import ReportPart, is_heading
+from whyred.readers.console.pytest_session import Session
+from whyred.readers.messages import joined
+
+_NESTED_SESSIONS = 8
+# Tells a node id from a path in C++ or Rust.
+_TEST_FILES = (".py", ".rst", ".txt", ".md", ".yaml", ".yml", ".ipynb")
+
+
+@dataclass
+class _Current:
+    """Without xdist, the test whose verdict is yet to come. Its output only hints at one."""
+
+    node: str
+    likely_word: str = ""
+    likely_end: Outcome | None = None
+    # The time of the line that hinted at its end.
+    stamp: str = ""
+
+
+class PytestParser(Parser):
+    def __init__(self, console: Console) -> None:
+        super().__init__(console)
+        self._session: Session | None = None
+        self._current: _Current | None = None
+        self._part: ReportPart | None = None
+        # Sessions that were in a test when another began: they died, or the test runs pytest.
+        self._outer: list[tuple[Session, _Current]] = []
+        self._quoted_sessions = 0
+
+    def is_quoting(self) -> bool:
+        return bool(self._part and self._part.quoting)
+
+    def is_in_test(self) -> bool:
+        return bool(self._current and not self._current.likely_end)
+
+    def feed(self, text: str) -> bool:
+        if self._on_frame(text) or self._quoted_sessions:
+            return True
+        if self._part:
+            return self._part.feed(text)
+        if ("::" in text or "] node down" in text) and self._on_test_line(text):
+            return True
+        if self._session and text.startswith("scheduling tests via "):
+            self._session.distributed = True
+        return bool(self._session and self._session.running) and self._on_output(text)
+
+    def idle(self, unfinished: str) -> None:
+        if self._session:
+            if lines.NODE_AND_OUTPUT.fullmatch(unfinished):
+                self._conclude_current()
+            self._session.settle(but=unfinished)
+
+    def finish(self, *, exited: bool) -> None:
+        session = self._session
+        if exited or (self._current and self._current.likely_end):
+            self._end_suddenly("crash")
+        elif session:
+            self._conclude_current()
+            session.close()
+            for node in session.unfinished():
+                self.console.say("note", f"{node} starts where the log ends, so it has no result")
+            if session.announced:
+                self.console.cut_short("pytest stops before its summary")
+        while self._outer:
+            self._session, self._current = self._outer.pop()
+            self._end_suddenly("crash")
+
+    def _ensure_session(self) -> Session:
+        if self._session is None:
+            self._session = Session(self.console, announced=False)
+        return self._session
+
+    def _on_frame(self, text: str) -> bool:
+        """The lines that begin a session, begin a part of its report, and end it."""
+        if text.endswith("=") and lines.BANNER.search(text):
+            self._on_banner()
+        elif text[0] in "=0123456789nR" and (totals := lines.read_totals(text)) is not None:
+            self._on_totals(totals)
+        elif text[0] == "=" and not self._quoted_sessions:
+            heading = lines.HEADING.fullmatch(text)
+            if not heading or not is_heading(heading[1], in_session=bool(self._session)):
+                return False
+            self._conclude_current()
+            session = self._ensure_session()
+            session.running.clear()
+            session.settle()
+            self._current, self._part = None, ReportPart(heading[1], session)
+        else:
+            return False
+        return True
+
+    def _on_banner(self) -> None:
+        self.console.recognised = True
+        if self._part and self._part.in_captured_output:
+            self._quoted_sessions += 1
+            return
+        may_be_nested = self.is_in_test() and len(self._outer) < _NESTED_SESSIONS
+        if self._session and self._current and may_be_nested:
+            self._outer.append((self._session, self._current))
+        else:
+            self._end_suddenly("crash")
+        self._session, self._current = Session(self.console, announced=True), None
+
+    def _on_totals(self, totals: dict[str, int]) -> None:
+        if self._quoted_sessions:
+            self._quoted_sessions -= 1
+            return
+        self.console.recognised |= bool(totals)
+        self._conclude_current()
+        self._ensure_session().close(totals)
+        self._session, self._current = self._outer.pop() if self._outer else (None, None)
+        self._part = None
+
+    def _on_test_line(self, text: str) -> bool:
+        if "[gw" in text and self._on_worker_line(text):
+            return True
+        if match := lines.NODE_AND_VERDICT.fullmatch(text):
+            self._on_verdict_line(match)
+        elif ".py::" in text and (match := lines.SUMMARY_ITEM.fullmatch(text)):
+            self._ensure_session().summarise(match["word"], match["rest"])
+        elif match := lines.NODE_AND_OUTPUT.fullmatch(text):
+            return self._on_start(match["node"], match["output"])
+        return bool(match)
+
+    def _on_worker_line(self, text: str) -> bool:
+        if match := lines.WORKER_VERDICT.search(text):
+            session = self._ensure_session()
+            session.distributed, self._current = True, None
+            session.judge(Verdict(match["node"], match["word"], match["worker"], match["seconds"]))
+        elif match := lines.WORKER_DOWN.search(text):
+            self._ensure_session().worker_down(match[1])
+        return bool(match)
+
+    def _on_verdict_line(self, match: re.Match[str]) -> None:
+        node, session = match["node"], self._ensure_session()
+        if self._current and self._current.node != node:
+            self._leave_current(session)
+        elif self._current and not str(session.running.get(node, "")):
+            session.suspect_subtests(node)
+        self._judge(node, match)
+
+    def _on_start(self, node: str, output: str | None) -> bool:
+        if not node.partition("::")[0].endswith(_TEST_FILES):
+            return False
+        session = self._ensure_session()
+        if output:
+            self._leave_current(session)
+        self._conclude_current()
+        session.start(node)
+        if not session.distributed and (session.announced or session.verbose or output):
+            self._current = _Current(node)
+        if output:
+            self._on_output(output)
+        return True
+
+    def _on_output(self, text: str) -> bool:
+        session, current = self._ensure_session(), self._current
+        if current is None:
+            # A worker's death is not the session's, so only the CI system's word counts.
+            if text.startswith(("##[error]", "ERROR: ")) and (outcome := sudden_end(text)):
+                self._end_suddenly(outcome)
+        elif match := lines.VERDICT_ALONE.fullmatch(text):
+            self._judge(current.node, match)
+            return True
+        elif current.node in session.running:
+            session.running[current.node].add_line(text)
+            if not current.likely_end and (outcome := sudden_end(text)):
+                self._current = _Current(current.node, likely_end=outcome, stamp=self.console.stamp)
+            elif not current.likely_end and (match := lines.VERDICT_IN_OUTPUT.search(text)):
+                current.likely_word = match[1] or match[2]
+        return False
+
+    def _judge(self, node: str, match: re.Match[str]) -> None:
+        session = self._ensure_session()
+        session.judge(lines.read_verdict(node, match))
+        # A subtest's verdict leaves its test running.
+        self._current = _Current(node) if node in session.running else None
+
+    def _conclude_current(self) -> None:
+        """The session has moved on with no verdict on a line of its own, so take the hints."""
+        session, current = self._session, self._current
+        if session and current and current.likely_word:
+            session.judge(Verdict(current.node, current.likely_word))
+            self._current = None
+        elif session and current and current.likely_end:
+            self._add_unfinished(session, current.node, current.likely_end, current.stamp)
+            self._current = None
+
+    def _leave_current(self, session: Session) -> None:
+        self._conclude_current()
+        if self._current:
+            session.running.pop(self._current.node, None)
+            self._current = None
+
+    def _end_suddenly(self, outcome: Outcome) -> None:
+        if session := self._session:
+            if self._current and self._current.likely_end:
+                self._conclude_current()
+            for node in session.unfinished():
+                self._add_unfinished(session, node, outcome, self.console.stamp)
+            session.close()
+        self._session = self._current = self._part = None
+
+    def _add_unfinished(self, session: Session, node: str, outcome: Outcome, stamp: str) -> None:
+        message = joined(NEVER_FINISHED, str(session.running.pop(node, "")))
+        session.add(Verdict(node, ""), outcome, message).time = self.console.dates.read_or_none(
+            stamp
+        )

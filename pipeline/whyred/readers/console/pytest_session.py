@@ -1,0 +1,221 @@
+"""The results of one pytest session, which later lines may still change."""
+
+from collections import Counter, deque
+from dataclasses import dataclass
+
+from whyred.events.model import FAILURES, Outcome
+from whyred.readers.case import Case
+from whyred.readers.console.base import Console
+from whyred.readers.console.pytest_lines import Verdict, failure_title, summary_splits
+from whyred.readers.messages import Excerpt, joined, refined
+from whyred.readers.naming import split_node_id
+from whyred.readers.values import parse_duration
+
+_OUTCOMES: dict[str, Outcome] = {
+    "PASSED": "pass",
+    "FAILED": "fail",
+    "RERUN": "fail",
+    "ERROR": "error",
+    "SKIPPED": "skip",
+    "XFAIL": "xfail",
+    "XPASS": "xpass",
+}
+_GRAVITY = {"error": 1, "fail": 2, "timeout": 2, "crash": 3}
+# Tracebacks come at the session's end. So many results wait for theirs, and so many are kept.
+_WAITING = 30_000
+_TRACEBACKS = 3_000
+
+
+@dataclass(slots=True)
+class _Held:
+    node: str
+    case: Case
+    # A retry follows, so the session's traceback is not this attempt's.
+    rerun: bool = False
+
+
+class Session:
+    def __init__(self, console: Console, *, announced: bool) -> None:
+        self._console = console
+        # Its first line was seen, so this is no excerpt.
+        self.announced = announced
+        self.verbose = False
+        self.distributed = False
+        # Tests that have started, each with what it has printed.
+        self.running: dict[str, Excerpt] = {}
+        self._waiting: deque[_Held] = deque()
+        # Failures that wait on for their tracebacks, out of order, in a very long session.
+        self._overdue: list[_Held] = []
+        self._by_node: dict[str, _Held] = {}
+        # By worker: the result that a teardown or a crash may still change.
+        self._open: dict[str, _Held] = {}
+        self._down: set[str] = set()
+        self._attempts: dict[str, int] = {}
+        self._failed_subtests: set[str] = set()
+        # unittest's subtests leave only an empty line, and tell of failures in the summary.
+        self._silent_subtests: set[str] = set()
+        self._failures_gone: set[str] = set()
+        self._tracebacks: dict[str, Excerpt] = {}
+        self._counts: Counter[str] = Counter()
+
+    def start(self, node: str) -> None:
+        if not self.distributed and "" in self._open and self._open[""].node != node:
+            self.settle()
+        if len(self.running) >= _WAITING:
+            self.running.clear()
+        self.running[node] = Excerpt()
+
+    def unfinished(self) -> list[str]:
+        """Node ids alone, with no sign of a session around them, may be any list of tests."""
+        return list(self.running) if self.announced or self.verbose else []
+
+    def suspect_subtests(self, node: str) -> None:
+        self._silent_subtests.add(node)
+
+    def worker_down(self, worker: str) -> None:
+        self._down.add(worker)
+
+    def judge(self, verdict: Verdict) -> None:
+        """Take a verdict printed while the tests run."""
+        self.verbose = True
+        node, word, worker = verdict[:3]
+        if word not in _OUTCOMES:
+            if "SUBFAIL" in word:
+                self._failed_subtests.add(node)
+            self.running.setdefault(node, Excerpt())
+            return
+        self.running.pop(node, None)
+        self._counts[word] += 1
+        outcome, message = _OUTCOMES[word], verdict.message
+        if worker in self._down and outcome in FAILURES:
+            self._down.remove(worker)
+            outcome, message = "crash", f"worker {worker!r} crashed while running {node!r}"
+        last = self._open.get(worker)
+        # A teardown that fails is an ERROR, or a RERUN if the test has retries left.
+        is_late = word in ("ERROR", "RERUN") or outcome == "crash"
+        if is_late and last and last.node == node and not last.rerun:
+            _worsen(last.case, outcome, message)
+            if word == "RERUN":
+                self._mark_rerun(last)
+        else:
+            self.add(verdict, outcome, message)
+
+    def add(self, verdict: Verdict, outcome: Outcome, message: str) -> Case:
+        node = verdict.node
+        case = self._console.case(*split_node_id(node), outcome, message)
+        if node in self._failed_subtests:
+            self._failed_subtests.remove(node)
+            _worsen(case, "fail", "")
+        case.attempt = self._attempts.pop(node, 1)
+        case.duration = parse_duration(verdict.seconds) if verdict.seconds else None
+        case.fields = {"worker": verdict.worker} if verdict.worker else None
+        held = self._open[verdict.worker] = self._by_node[node] = _Held(node, case)
+        if verdict.word == "RERUN":
+            self._mark_rerun(held)
+        self._waiting.append(held)
+        if self._console.live and self.verbose:
+            self._release_settled()
+        elif len(self._waiting) > _WAITING:
+            self._evict(self._waiting.popleft())
+        return case
+
+    def _evict(self, held: _Held) -> None:
+        is_only_attempt = held.case.attempt == 1 and not held.rerun
+        if held.case.outcome in FAILURES and is_only_attempt and len(self._overdue) < _TRACEBACKS:
+            self._overdue.append(held)
+        else:
+            self._release(held)
+
+    def _mark_rerun(self, held: _Held) -> None:
+        held.rerun = True
+        self._attempts[held.node] = held.case.attempt + 1
+
+    def summarise(self, word: str, rest: str) -> None:
+        """Take a line of the short summary, which is all that names a test without -v."""
+        splits = list(summary_splits(rest)) or [(rest, "")]
+        node, message = next((split for split in splits if self._knows(split[0])), splits[0])
+        outcome = "fail" if "SUBFAIL" in word else _OUTCOMES.get(word)
+        if outcome is None or word == "RERUN":
+            return
+        if "SUBFAIL" in word:
+            self._counts["SUBFAIL"] += 1
+        elif not self.verbose:
+            self._counts[word] += 1
+        if node in self._by_node:
+            traceback = self._tracebacks.get(failure_title(node))
+            _worsen(self._by_node[node].case, outcome, "" if traceback else message)
+        elif not self.verbose or (outcome in FAILURES and not self._may_be_gone(node)):
+            self.add(Verdict(node, word), outcome, message)
+
+    def _may_be_gone(self, node: str) -> bool:
+        return node in self._failures_gone or len(self._failures_gone) >= _WAITING
+
+    def _knows(self, node: str) -> bool:
+        known = node in self._by_node or node in self._failures_gone
+        return known or failure_title(node) in self._tracebacks
+
+    def traceback(self, title: str) -> Excerpt:
+        """Where to put the lines under a failure's title."""
+        if title.endswith((")", "]")) and " " in title and "[" not in title.partition(" ")[0]:
+            # A subtest's description follows its test's name.
+            title = title.partition(" ")[0]
+        if len(self._tracebacks) >= _TRACEBACKS:
+            return self._tracebacks.get(title, Excerpt())
+        return self._tracebacks.setdefault(title, Excerpt())
+
+    def add_duration(self, node: str, seconds: float) -> None:
+        if held := self._by_node.get(node):
+            held.case.duration = round((held.case.duration or 0) + seconds, 6)
+
+    def settle(self, *, but: str = "") -> None:
+        """No later verdict is expected, but for a node that starts the text `but`."""
+        self._open = {
+            worker: held
+            for worker, held in self._open.items()
+            if worker in self._down or but.startswith(f"{held.node} ") or but == held.node
+        }
+        if self._console.live and self.verbose:
+            self._release_settled()
+
+    def close(self, totals: dict[str, int] | None = None) -> None:
+        for held in (*self._overdue, *self._waiting):
+            self._release(held)
+        if not totals or self._console.ignores_pytest:
+            return
+        # Errors are left out, since one test may both fail and err.
+        stated = sum(count for word, count in totals.items() if word != "error")
+        named = sum(self._counts[word] for word in _OUTCOMES.keys() - {"ERROR", "RERUN"})
+        with_subtests = named + self._counts["SUBFAIL"]
+        if not named <= stated <= with_subtests:
+            advice = "" if self.verbose else ": run it with -v, or read its JUnit file"
+            self._console.compare_counts("pytest", stated, with_subtests, advice)
+
+    def _release_settled(self) -> None:
+        unsettled = {id(held) for held in self._open.values() if not held.rerun}
+        for _ in range(len(self._waiting)):
+            held = self._waiting.popleft()
+            doubtful = held.node in self._silent_subtests and held.case.outcome == "pass"
+            if id(held) in unsettled or doubtful:
+                self._waiting.append(held)
+            else:
+                self._release(held)
+
+    def _release(self, held: _Held) -> None:
+        case = held.case
+        if self._by_node.get(held.node) is held:
+            del self._by_node[held.node]
+        if case.outcome in FAILURES and not held.rerun:
+            if len(self._failures_gone) < _WAITING:
+                self._failures_gone.add(held.node)
+            traceback = str(self._tracebacks.get(failure_title(held.node), ""))
+            case.message = joined(case.message, traceback)
+            case.outcome = refined(case.outcome, case.message)
+        if not self._console.ignores_pytest:
+            self._console.found.append(case)
+
+
+def _worsen(case: Case, outcome: Outcome, message: str) -> None:
+    """Join a second verdict on one attempt. The test's own failure says more than a teardown's."""
+    if outcome in _GRAVITY and _GRAVITY[outcome] > _GRAVITY.get(case.outcome, 0):
+        case.outcome = outcome
+    case.message = joined(case.message, message)

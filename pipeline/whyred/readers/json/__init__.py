@@ -1,0 +1,1 @@
+"""Reports in JSON: CTRF and whyred's own events."""

@@ -1,0 +1,1 @@
+"""Test results as OpenTelemetry spans."""

@@ -1,0 +1,139 @@
+"""OpenTelemetry spans with `test.case.name`, from an exporter or the Collector's JSON files.
+
+A span is read with its scope and resource, never its parent: that comes in a later export.
+"""
+
+import re
+from collections.abc import Iterator
+
+from whyred.events.errors import WhyredError
+from whyred.readers.case import Case, Format, Found
+from whyred.readers.json.objects import split_values
+from whyred.readers.naming import split_node_id
+from whyred.readers.options import ReadOptions
+from whyred.readers.otlp.messages import Described, Export, Span, Status, from_json
+from whyred.readers.problems import Problem, rejection
+from whyred.readers.source import Source
+from whyred.readers.values import parse_outcome
+
+TEST_NAME = "test.case.name"
+_SUITE = "test.suite.name"
+_STATUS = "test.case.result.status"
+_TASK_RUN = "cicd.pipeline.task.run.id"
+# Each event field's attributes, best first. `whyred.FIELD` beats them all.
+CONVENTIONS = {
+    "project": ("vcs.repository.name", "service.name"),
+    "build": ("cicd.pipeline.run.id",),
+    "job": ("cicd.pipeline.task.name", "cicd.pipeline.name"),
+    "url": ("cicd.pipeline.task.run.url.full", "cicd.pipeline.run.url.full"),
+    # In a pod, `host.name` is the pod's.
+    "host": ("k8s.node.name", "host.name", "host.id", "cicd.worker.name", "cicd.worker.id"),
+    "platform": ("host.type", "host.arch"),
+    "branch": ("vcs.ref.head.name", "vcs.repository.ref.name"),
+    "commit": ("vcs.ref.head.revision", "vcs.repository.ref.revision"),
+    "change": ("vcs.change.id", "vcs.repository.change.id"),
+    "target": ("vcs.ref.base.name",),
+    "base": ("vcs.ref.base.revision",),
+    **dict.fromkeys(("run", "variant", "worker", "devices", "attempt"), ()),
+}
+_SOURCES = {field: (f"whyred.{field}", *names) for field, names in CONVENTIONS.items()}
+_EXCEPTION = ("exception.type", "exception.message")
+_KNOWN = {TEST_NAME, _SUITE, _STATUS, _TASK_RUN, *_EXCEPTION}.union(*_SOURCES.values())
+_UNNAMED_SERVICE = "unknown_service"
+_ATTEMPT = re.compile(r"[1-9][0-9]{0,8}")
+_OPENING = re.compile(r'\s*(?:\[\s*)?\{\s*"resourceSpans"\s*:')
+_NANOSECONDS = 10**9
+
+
+def cases_of(export: Export, options: ReadOptions, name: str, line: int = 0) -> Iterator[Found]:
+    """`name` and `line` say where the export is, for a problem."""
+    for group in export.resource_spans:
+        of_resource = _attributes(group.resource)
+        for scoped in group.scope_spans:
+            inherited = of_resource | _attributes(scoped.scope)
+            for span in scoped.spans:
+                own = _attributes(span)
+                if TEST_NAME not in own:
+                    continue
+                try:
+                    yield _case(span, inherited | own, options, line)
+                except ValueError as error:
+                    yield rejection(name, line, f"{own[TEST_NAME][:80]}: {error}")
+
+
+def _attributes(described: Described | None) -> dict[str, str]:
+    attributes = described.attributes if described else ()
+    texts = {each.key: each.text.strip() for each in attributes if each.key in _KNOWN}
+    return {key: text for key, text in texts.items() if text}
+
+
+def _case(span: Span, attributes: dict[str, str], options: ReadOptions, line: int) -> Case:
+    status = span.status or Status()
+    word = attributes.get(_STATUS, "fail" if status.failed else "pass")
+    outcome = parse_outcome(word)
+    if outcome is None:
+        raise ValueError(f"`{_STATUS}` is {word[:40]!r}, not an outcome such as pass or fail")
+    fields = _fields(span, attributes, options)
+    attempt = fields.pop("attempt", "1")
+    if not _ATTEMPT.fullmatch(attempt):
+        raise ValueError(f"`whyred.attempt` is {attempt[:40]!r}, not a number from 1")
+    start, end = span.start_time_unix_nano, span.end_time_unix_nano
+    if not (0 <= start < 2**64 and 0 <= end < 2**64):
+        raise ValueError("a time does not fit 64 bits")
+    devices = fields.pop("devices", "").replace(",", " ").split()
+    suite, test = attributes.get(_SUITE, ""), attributes[TEST_NAME]
+    if ".py::" in test.partition("[")[0]:
+        suite, test = split_node_id(test)
+    return Case(
+        suite=suite,
+        test=test,
+        outcome=outcome,
+        duration=(end - start) / _NANOSECONDS if start and end else None,
+        message=status.message or _exception(span),
+        time=end / _NANOSECONDS,
+        attempt=int(attempt),
+        # A retry takes the number of the attempt before it.
+        position=span.span_id if attempt == "1" else "",
+        line=line,
+        fields={**fields, "id": span.span_id, "devices": devices},
+    )
+
+
+def _fields(span: Span, attributes: dict[str, str], options: ReadOptions) -> dict[str, str]:
+    fields = {}
+    for field, sources in _SOURCES.items():
+        if source := next((name for name in sources if name in attributes), None):
+            fields[field] = attributes[source]
+    # A repository or a service is only a guess at the project, so an option beats it.
+    is_guess = "whyred.project" not in attributes
+    if is_guess and (options.project or fields.get("project", "").startswith(_UNNAMED_SERVICE)):
+        fields.pop("project", None)
+    # A task's run id need only be unique within its pipeline's run.
+    named = "/".join(filter(None, (fields.get("build"), attributes.get(_TASK_RUN))))
+    fields.setdefault("run", named or options.run or span.trace_id.lower())
+    return fields
+
+
+def _exception(span: Span) -> str:
+    for event in reversed(span.events):
+        if event.name == "exception":
+            attributes = _attributes(event)
+            return ": ".join(attributes[name] for name in _EXCEPTION if name in attributes)
+    return ""
+
+
+def _read(source: Source) -> Iterator[Found]:
+    for batch in split_values(source):
+        if isinstance(batch, Problem):
+            yield batch
+            continue
+        for value, line in zip(*batch, strict=True):
+            try:
+                yield from cases_of(from_json(value), source.options, source.name, line)
+            except WhyredError as error:
+                yield rejection(source.name, line, str(error))
+
+
+FORMAT = Format(
+    "OpenTelemetry traces in JSON", lambda source: bool(_OPENING.match(source.head)), _read
+)

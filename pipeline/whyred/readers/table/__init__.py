@@ -1,0 +1,1 @@
+"""Results as rows: CSV, TSV and the MindSpore gate's log."""

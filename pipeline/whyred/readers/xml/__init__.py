@@ -1,0 +1,1 @@
+"""Reports in XML: JUnit and TRX."""

@@ -1,0 +1,72 @@
+"""TRX, the report of `dotnet test` and Visual Studio."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import closing
+
+from whyred.events.model import Outcome
+from whyred.readers.case import Case, Format, Found
+from whyred.readers.dates import DateReader
+from whyred.readers.held import Backlog
+from whyred.readers.problems import Problem
+from whyred.readers.source import Source
+from whyred.readers.values import parse_duration, parse_outcome
+from whyred.readers.xml.elements import Element, read_elements, root_tag
+
+# Beyond the words that every format shares.
+_OUTCOMES: dict[str, Outcome] = {
+    "Completed": "pass",
+    "Warning": "pass",
+    "PassedButRunAborted": "pass",
+    "NotRunnable": "error",
+    "Disconnected": "crash",
+    "InProgress": "crash",
+}
+
+
+def _read(source: Source) -> Iterator[Found]:
+    dates = source.options.date_reader()
+    # A test's class is in its definition, and those follow the results.
+    classes: dict[str, str] = {}
+    problems = []
+    elements = read_elements(
+        source, records={"UnitTestResult"}, marks={"TestMethod"}, texts={"Message", "StackTrace"}
+    )
+    with closing(Backlog[tuple[str, Case]]()) as results:
+        for item in elements:
+            if isinstance(item, Problem):
+                problems.append(item)
+            elif item.tag == "TestMethod":
+                # Older files add the assembly after a comma.
+                classes[item.inherited("id")] = sys.intern(item.get("className").partition(",")[0])
+            elif not _has_rows(item):
+                results.extend([(item.get("testId"), _case(item, dates))])
+        for test_id, case in results.drain():
+            case.suite = classes.get(test_id, "")
+            case.test = case.test.removeprefix(f"{case.suite}.")
+            yield case
+    yield from problems
+
+
+def _has_rows(result: Element) -> bool:
+    """A data-driven test's own result only sums up its rows."""
+    return any(child.tag == "InnerResults" for child in result.children)
+
+
+def _case(result: Element, dates: DateReader) -> Case:
+    word = result.get("outcome")
+    # The schema's default, which is left out of the file, is Error.
+    outcome = _OUTCOMES.get(word) or parse_outcome(word) or "error"
+    return Case(
+        "",
+        result.get("testName"),
+        outcome,
+        duration=parse_duration(result.get("duration")),
+        message="" if outcome == "pass" else result.text(),
+        time=dates.read_or_none(result.get("endTime") or result.get("startTime")),
+        line=result.line,
+        machine=result.get("computerName"),
+    )
+
+
+FORMAT = Format("TRX", lambda source: root_tag(source) == "TestRun", _read)

@@ -1,0 +1,1 @@
+"""What a job knows of itself: its CI system, its checkout and its cards."""

@@ -1,0 +1,86 @@
+"""Where and on what the tests run: the fields that all of a job's results share."""
+
+import os
+import platform
+import re
+import socket
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from whyred.events import limits
+from whyred.runner import clock
+from whyred.runner.context.ci import read_ci
+from whyred.runner.context.git import read_git
+
+
+class Context(NamedTuple):
+    """An empty string stands for a field that is not known."""
+
+    project: str = ""
+    run: str = ""
+    host: str = ""
+    platform: str = ""
+    variant: str = ""
+    job: str = ""
+    build: str = ""
+    url: str = ""
+    branch: str = ""
+    commit: str = ""
+    change: str = ""
+    target: str = ""
+    base: str = ""
+    # The CI system's name. It is no field of an event.
+    ci: str = ""
+
+    def event_fields(self) -> dict[str, str]:
+        return {name: value for name, value in self._asdict().items() if value and name != "ci"}
+
+    def variables(self) -> dict[str, str]:
+        """The variables that give another process this context."""
+        return {VARIABLES[name]: value for name, value in self.event_fields().items()}
+
+    def with_run(self) -> "Context":
+        """Outside CI, each start of the tests is a run of its own."""
+        return self._replace(run=self.run or f"local-{clock.now():.0f}-{os.urandom(3).hex()}")
+
+
+# `WHYRED_URL` is the server, so the link to the job's log has another name.
+VARIABLES = {
+    field: "WHYRED_JOB_URL" if field == "url" else f"WHYRED_{field.upper()}"
+    for field in Context._fields
+    if field != "ci"
+}
+
+
+def detect_context(environ: Mapping[str, str] = os.environ, **given: str | None) -> Context:
+    """Each field from `given`, else its `WHYRED_*` variable, else the CI system, else git.
+
+    `project` and `host` are always known. `run` is empty outside CI, unless it is set.
+    """
+    fields = read_ci(environ)
+    if fields:
+        fields["platform"] = f"{platform.system()}-{platform.machine()}".lower()
+    fields["host"] = _machine(fields.get("host", ""), environ)
+    fields |= {field: environ[name] for field, name in VARIABLES.items() if environ.get(name)}
+    fields |= {field: value for field, value in given.items() if value}
+    if not fields.keys() >= {"project", "commit", "branch"}:
+        fields = read_git() | fields
+    fields.setdefault("project", "default")
+    return Context(
+        **{
+            field: limits.shorten(value, limits.URL if field == "url" else limits.NAME)
+            for field, value in fields.items()
+        }
+    )
+
+
+def _machine(runner: str, environ: Mapping[str, str]) -> str:
+    """The machine's name, which a container's own host name is not."""
+    if node := environ.get("K8S_NODE_NAME") or environ.get("KUBERNETES_NODE_NAME"):
+        return node
+    own = socket.gethostname() or "localhost"
+    # Runners named `gpu-07-1` and `gpu-07-2` on the machine `gpu-07` are one host.
+    short = own.partition(".")[0]
+    if re.match(rf"{re.escape(short)}([-_. ]|$)", runner):
+        return short
+    return runner or own

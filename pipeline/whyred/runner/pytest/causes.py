@@ -1,0 +1,62 @@
+"""Asking the server why this session's tests failed."""
+
+import time
+from typing import Any
+
+from whyred.events.errors import NotFoundError, UnavailableError, WhyredError
+from whyred.events.model import Result
+from whyred.events.text import printable
+from whyred.runner import clock
+from whyred.runner.delivery.http import get_json
+from whyred.runner.delivery.producer import Producer
+
+_LINES = 50
+_POLL_SECONDS = 0.15
+
+
+def explain(producer: Producer, failures: list[tuple[str, Result]], seconds: float) -> list[str]:
+    """A line for each failure whose cause the server gives within `seconds`."""
+    try:
+        known = _ask(producer, failures, clock.now() + seconds)
+    except WhyredError as error:
+        return [printable(f"No causes: {error}")]
+    lines = []
+    for node_id, result in failures:
+        if failure := known.get(_identity(result)):
+            lines.append(printable(f"{failure['cause']:<8} {node_id}: {failure['reason']}"))
+    if len(lines) > _LINES or len(lines) < len(failures):
+        del lines[_LINES:]
+        context = producer.context
+        command = f"whyred why --project {context.project} {context.run}"
+        lines.append(printable(f"For the other {len(failures) - len(lines)}: {command}"))
+    return lines
+
+
+def _identity(result: Result) -> tuple[object, ...]:
+    return result.suite, result.test, result.variant, result.attempt
+
+
+def _ask(
+    producer: Producer, failures: list[tuple[str, Result]], deadline: float
+) -> dict[tuple[object, ...], dict[str, Any]]:
+    """Poll until the server has judged our results, and settle for less at the deadline."""
+    query = {"project": producer.context.project, "run": producer.context.run}
+    wanted = {_identity(result) for _, result in failures[:_LINES]}
+    known: dict[tuple[object, ...], dict[str, Any]] = {}
+    while (left := deadline - clock.now()) > _POLL_SECONDS:
+        try:
+            answer = get_json(producer.url, "/api/v1/run", query, timeout=left)
+        except NotFoundError:
+            answer = {"results": 0, "failures": []}
+        except UnavailableError:
+            if known:
+                break
+            raise
+        for failure in answer["failures"]:
+            name = failure.get("suite") or "", failure["test"], failure.get("variant") or ""
+            known[*name, failure["attempt"]] = failure
+        arrived = answer["results"] >= producer.results
+        if arrived and (wanted <= known.keys() or answer.get("settled")):
+            break
+        time.sleep(_POLL_SECONDS)
+    return known

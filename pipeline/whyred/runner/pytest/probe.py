@@ -1,0 +1,100 @@
+"""What only the process that runs a test can know: its cards, its duration and its notes."""
+
+import os
+from collections.abc import Callable, Generator
+from typing import Any
+
+import pytest
+
+from whyred.runner import clock
+from whyred.runner.context import devices
+from whyred.runner.recording import Notes, current
+
+# The attribute of a worker's report that holds the facts, in plain types that xdist can carry.
+FACTS = "whyred"
+
+
+class Probe:
+    def __init__(self) -> None:
+        self.devices: tuple[str, ...] = ()
+        # Set while pytest-timeout would end the whole process, which looks like a crash.
+        self.time_limit = 0.0
+        # Called when either of those changes.
+        self.on_change: Callable[[], None] = lambda: None
+        self._duration: float | None = None
+        self._notes = current.notes = Notes()
+        # Asking `os.environ` itself for seven unset variables costs 2% of an empty test.
+        self._raw_value = os.environ._data.get  # type: ignore[attr-defined]
+        self._raw_names = [os.environ.encodekey(name) for name in devices.VARIABLES]
+        self._raw_values: list[object] = []
+        self._look()
+
+    def look_unless_called(self) -> None:
+        """Until a test is called, the cards that we know of are an earlier test's."""
+        if self._duration is None:
+            self._look()
+
+    def _look(self) -> None:
+        values = [*map(self._raw_value, self._raw_names)]
+        if values != self._raw_values:
+            self._raw_values, self.devices = values, devices.visible_devices(os.environ)
+            self.on_change()
+
+    def take_facts(self) -> dict[str, Any]:
+        """Those of the attempt that has just ended."""
+        self.look_unless_called()
+        facts: dict[str, Any] = {"devices": self.devices, "duration": self._duration}
+        self._duration = None
+        if self._notes.is_used:
+            facts |= self._notes.fields()
+            self._notes = current.notes = Notes()
+        return facts
+
+    @pytest.hookimpl(wrapper=True, trylast=True)
+    def pytest_runtest_call(self) -> Generator[None, None, None]:
+        # After the fixtures, since one of them may pick the card.
+        self._look()
+        started = clock.now()
+        try:
+            return (yield)
+        finally:
+            # Setup is left out: a shared fixture's cost falls on whichever test comes first.
+            self._duration = clock.now() - started
+
+    @pytest.hookimpl(optionalhook=True, tryfirst=True)
+    def pytest_timeout_set_timer(self, settings: Any) -> None:
+        if settings.method == "thread":
+            self.time_limit = settings.timeout
+            self.on_change()
+
+    @pytest.hookimpl(optionalhook=True, tryfirst=True)
+    def pytest_timeout_cancel_timer(self) -> None:
+        self.time_limit = 0.0
+
+    def pytest_unconfigure(self) -> None:
+        current.notes = None
+
+
+class Relay:
+    """In an xdist worker: puts the probe's facts on the reports that go to the controller."""
+
+    def __init__(self, probe: Probe) -> None:
+        self._probe = probe
+        self._is_taken = False
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        probe = self._probe
+        outcome: str = report.outcome
+        facts: dict[str, Any] = {}
+        if report.when == "setup":
+            # Sent ahead, since a worker that dies sends nothing more.
+            probe.look_unless_called()
+            facts = {"devices": probe.devices, "time_limit": probe.time_limit}
+            self._is_taken = False
+        # Older pytest-rerunfailures reports no teardown for an attempt that it retries.
+        if (report.when == "teardown" or outcome == "rerun") and not self._is_taken:
+            facts |= probe.take_facts()
+            self._is_taken = True
+        if facts:
+            setattr(report, FACTS, facts)

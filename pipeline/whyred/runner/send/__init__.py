@@ -1,0 +1,1 @@
+"""`whyred send`: sending the results in files."""

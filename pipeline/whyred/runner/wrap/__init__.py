@@ -1,0 +1,1 @@
+"""`whyred run`: streaming the results that a command prints."""

@@ -1,0 +1,126 @@
+"""The results of a wrapped command: each counted once, whoever saw it first."""
+
+import signal
+from collections import Counter
+from collections.abc import Iterable
+from contextlib import suppress
+
+from whyred.events import limits
+from whyred.events.model import FAILURES, JOB_TEST, Result, RunStatus
+from whyred.readers.options import ReadOptions
+from whyred.readers.problems import Problem
+from whyred.readers.reading import read_paths
+from whyred.runner import clock
+from whyred.runner.delivery.ledger import Kind, key_of
+from whyred.runner.delivery.producer import Producer
+from whyred.runner.delivery.recovery import recover
+from whyred.runner.wrap.console import Console
+from whyred.runner.wrap.process import Output
+from whyred.runner.wrap.reports import Reports
+
+
+class Job:
+    """Takes a result from the plugin, else from the output, else from a report file."""
+
+    def __init__(self, producer: Producer, options: ReadOptions) -> None:
+        self.problems: list[Problem] = []
+        self._producer = producer
+        self._options = options
+        self._streamed: Counter[str] = Counter()
+        self._failed: set[str] = set()
+        # The key and repeat of each test whose latest attempt failed.
+        self._standing: set[tuple[str, int]] = set()
+        self._console = Console(options)
+
+    def take_output(self, output: Output | None) -> None:
+        self._give_way_to_the_plugin()
+        self._take_found(self._console.take(output))
+
+    def end_output(self) -> None:
+        self._give_way_to_the_plugin()
+        self._take_found(self._console.finish())
+
+    def take_crashes(self) -> None:
+        """A plugin that died has left its journal open, with the test that was running."""
+        for journal in self._producer.spool.abandoned(self._producer.url):
+            with suppress(OSError):
+                recover(journal, self._producer.spool)
+            journal.release()
+
+    def take_reports(self, reports: Reports) -> None:
+        paths = reports.fresh()
+        if not paths:
+            message = "the command wrote no such file"
+            self.problems.append(Problem(" ".join(reports.patterns), message, "warning"))
+            return
+        # What the output left out, the reports make up for.
+        self.problems.clear()
+        streamed = self._streamed + self._noted_by_plugin("claimed")
+        failed = self._failed | set(self._noted_by_plugin("failed"))
+        for item in read_paths(paths, self._options):
+            if isinstance(item, Problem):
+                if item.severity != "note":
+                    self.problems.append(item)
+            elif isinstance(item, Result) and _is_news(item, streamed, failed):
+                self._send(item)
+
+    def take_exit(self, status: int, *, was_stopped: bool, reason: str = "") -> RunStatus:
+        """Report a failure that no test accounts for, and say how the run ended."""
+        if was_stopped:
+            return "cancelled"
+        if status and not self._has_failed_test():
+            last_words = reason or self._console.tail
+            message = f"{_describe(status)}, and no test failed.\n\n{last_words}".strip()
+            fields = self._options.fills(own_run=False)
+            result = Result(test=JOB_TEST, outcome="error", time=clock.now(), **fields)
+            result.message = limits.shorten(self._producer.mask(message))
+            self._send(result)
+        is_unread = any(problem.severity == "error" for problem in self.problems)
+        return "died" if status < 0 or is_unread else "finished"
+
+    def _give_way_to_the_plugin(self) -> None:
+        """It claims its tests before pytest prints a result, and knows more about them."""
+        if self._noted_by_plugin("claimed"):
+            self._console.ignore_pytest()
+
+    def _noted_by_plugin(self, kind: Kind) -> Counter[str]:
+        self._producer.ledger.refresh()
+        return self._producer.ledger.under(self._producer.name, kind)
+
+    def _take_found(self, items: Iterable[Result | Problem]) -> None:
+        for item in items:
+            if isinstance(item, Result):
+                key = key_of(item.suite, item.test, item.variant)
+                self._streamed[key] = max(self._streamed[key], item.repeat)
+                self._send(item)
+            elif item.severity != "note":
+                self.problems.append(item)
+
+    def _send(self, result: Result) -> None:
+        context = self._producer.context
+        # A report's own host name is often a container's.
+        result.project, result.run, result.host = context.project, context.run, context.host
+        result.message = self._producer.mask(result.message)
+        key = self._producer.number(result)
+        self._producer.emit(result, key)
+        if result.outcome in FAILURES:
+            self._failed.add(key)
+            self._standing.add((key, result.repeat))
+        else:
+            self._standing.discard((key, result.repeat))
+
+    def _has_failed_test(self) -> bool:
+        unexcused = self._noted_by_plugin("failed") - self._noted_by_plugin("excused")
+        return bool(self._standing or unexcused)
+
+
+def _is_news(result: Result, streamed: Counter[str], failed: set[str]) -> bool:
+    key = key_of(result.suite, result.test, result.variant)
+    # A failure is never dropped as a copy of a pass.
+    return result.repeat > streamed[key] or (result.outcome in FAILURES and key not in failed)
+
+
+def _describe(status: int) -> str:
+    if status >= 0:
+        return f"The command exited with status {status}"
+    return f"The command was killed by signal {-status} ({signal.strsignal(-status)})"

@@ -1,0 +1,135 @@
+"""`whyred run`: a command, its results streamed, and nothing else changed."""
+
+import os
+import shutil
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+
+from whyred.events.errors import WhyredError
+from whyred.readers.options import FILLS, ReadOptions
+from whyred.runner.context import devices
+from whyred.runner.context.job import detect_context
+from whyred.runner.delivery.producer import Producer
+from whyred.runner.delivery.spool import Spool
+from whyred.runner.variables import PARENT
+from whyred.runner.wrap.job import Job
+from whyred.runner.wrap.process import Command
+from whyred.runner.wrap.reports import Reports
+
+Warn = Callable[[str], None]
+
+# As in a shell.
+_NOT_FOUND, _NOT_EXECUTABLE = 127, 126
+_PROBLEMS_SHOWN = 5
+
+
+class Wrapper:
+    """Raises WhyredError on a bad setting. Once made, it keeps our own errors from the job."""
+
+    def __init__(
+        self, url: str, options: ReadOptions, spool: Spool, wait: float | None, warn: Warn
+    ) -> None:
+        if not url:
+            raise WhyredError("give --to URL or set WHYRED_URL")
+        context = detect_context(**{name: getattr(options, name) for name in FILLS})
+        self._producer = Producer(url, context, spool=spool, wait=wait)
+        self._options = options.with_defaults(self._producer.fields)
+        self._wait = wait
+        self._warn = warn
+        self._fault = ""
+
+    def run(self, arguments: Sequence[str], report_patterns: Sequence[str]) -> int:
+        """The command's exit status, which is negative for a signal."""
+        options = self._options.with_defaults({"devices": _devices(arguments)})
+        job = Job(self._producer, options)
+        reports = Reports(report_patterns)
+        try:
+            command = start(arguments, self._environment())
+        except CannotStartError as error:
+            self._warn(str(error))
+            self._end(job, error.status, reason=str(error))
+            return error.status
+        with command.forwarding_signals():
+            for output in command.output():
+                with self._harmless():
+                    job.take_output(output)
+            status = command.wait()
+            with self._harmless():
+                job.take_crashes()
+                job.end_output()
+                if report_patterns:
+                    job.take_reports(reports)
+            self._end(job, status, was_stopped=command.was_stopped)
+        return status
+
+    def _end(self, job: Job, status: int, *, was_stopped: bool = False, reason: str = "") -> None:
+        with self._harmless():
+            ending = job.take_exit(status, was_stopped=was_stopped, reason=reason)
+            delivery = self._producer.close("died" if self._fault else ending)
+            for problem in job.problems[:_PROBLEMS_SHOWN]:
+                self._warn(f"warning: {problem.place}: {problem.message}")
+            if delivery.warning:
+                self._warn(f"warning: {delivery.warning}")
+        if self._fault:
+            self._warn(f"warning: results may be missing, after an error in whyred ({self._fault})")
+
+    def _environment(self) -> dict[str, str]:
+        """A plugin in the command joins this run."""
+        producer, options = self._producer, self._options
+        ours = {
+            "WHYRED_URL": producer.url,
+            "WHYRED_SPOOL": str(producer.spool.folder),
+            "WHYRED_WAIT": str(self._wait or ""),
+            "WHYRED_DEVICES": ",".join(options.devices),
+            "WHYRED_LABEL": ",".join(
+                f"{name}={text}".replace(",", " ") for name, text in options.labels.items()
+            ),
+            PARENT: producer.name,
+        }
+        ours = {name: value for name, value in ours.items() if value}
+        return {**os.environ, **producer.context.variables(), **ours}
+
+    @contextmanager
+    def _harmless(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            self._fault = self._fault or f"{type(error).__name__}: {error}"
+
+
+class CannotStartError(WhyredError):
+    def __init__(self, program: str, error: OSError) -> None:
+        super().__init__(f"cannot run {program}: {error.strerror}")
+        self.status = _NOT_FOUND if isinstance(error, FileNotFoundError) else _NOT_EXECUTABLE
+
+
+def start(arguments: Sequence[str], environ: dict[str, str]) -> Command:
+    program, *rest = arguments
+    try:
+        # Windows would not find `npm` as `npm.cmd` by itself.
+        found = shutil.which(program) if sys.platform == "win32" else None
+        return Command([found or program, *rest], environ)
+    except OSError as error:
+        raise CannotStartError(program, error) from None
+
+
+def run_unreported(arguments: Sequence[str], warn: Warn) -> int:
+    """With no server to report to, the tests still run."""
+    environ = {name: value for name, value in os.environ.items() if name != "WHYRED_URL"}
+    try:
+        command = start(arguments, environ)
+    except CannotStartError as error:
+        warn(str(error))
+        return error.status
+    with command.forwarding_signals():
+        for _ in command.output():
+            pass
+        return command.wait()
+
+
+def _devices(arguments: Sequence[str]) -> tuple[str, ...]:
+    """The command may pick its own cards, as `env CUDA_VISIBLE_DEVICES=4 ./tests` does."""
+    pairs = (argument.partition("=") for argument in arguments)
+    picked = {name: value for name, equals, value in pairs if equals and name in devices.VARIABLES}
+    return devices.visible_devices({**os.environ, **picked})

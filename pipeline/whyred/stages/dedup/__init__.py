@@ -1,0 +1,1 @@
+"""The dedup stage, which validates results and drops duplicates."""

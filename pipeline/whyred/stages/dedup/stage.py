@@ -1,0 +1,167 @@
+"""The test stage: validates one partition's results, drops repeats, and passes on the rest."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+from msgspec import Struct
+
+from whyred.checkpoint.blobs import Checkpoint, Shelf
+from whyred.checkpoint.envelope import Kind, seal, unseal
+from whyred.events.wire import BULK_LINES, Decoded, decode_lines
+from whyred.settings import Settings
+from whyred.stages.dedup.seen import Seen, decode_segment
+from whyred.stages.records import DeadLetter, Record, unread
+from whyred.store.arrays import Array
+from whyred.store.batch.builder import Columnizer
+from whyred.store.batch.columns import LINES_PER_RECORD, Batch, position
+
+
+@dataclass
+class Sifted:
+    """The stage's output. All of it must be delivered before the next checkpoint is stored.
+
+    `evidence` has one batch a project. `forwards` holds the lines that belong on other partitions.
+    """
+
+    evidence: list[Batch] = field(default_factory=list)
+    forwards: dict[int, list[bytes]] = field(default_factory=lambda: defaultdict(list))
+    dead: list[DeadLetter] = field(default_factory=list)
+
+
+class _Progress(Struct):
+    """A project's newest result on this partition, and when any last arrived."""
+
+    newest: float = 0.0
+    arrived: float = 0.0
+
+
+class _Head(Struct):
+    next_offset: int
+    next_blob: int
+    projects: dict[str, _Progress]
+
+
+@dataclass
+class _Share:
+    seen: Seen
+    progress: _Progress
+
+
+class _Lines(NamedTuple):
+    """The lines of some records, each with its record's offset and arrival, and its own number."""
+
+    text: list[bytes]
+    offsets: Array
+    numbers: Array
+    arrivals: Array
+
+
+class TestStage:
+    """Its output depends only on its partition's records, so it can be run again after a crash."""
+
+    __test__ = False  # not for pytest to collect
+
+    def __init__(self, settings: Settings, partition: int = 0, partitions: int = 1) -> None:
+        self.next_offset = 0
+        self._history = settings.history
+        self._columnizer = Columnizer(partition, partitions)
+        self._shelf = Shelf()
+        self._shares: dict[str, _Share] = {}
+        self._saved_offset = 0
+
+    @property
+    def changed(self) -> bool:
+        return self.next_offset != self._saved_offset
+
+    def process(self, records: Sequence[Record]) -> Sifted:
+        """Each call has a fixed cost of some hundred microseconds: gather records first."""
+        sifted = Sifted()
+        records = unread(records, self.next_offset)
+        if not records:
+            return sifted
+        self.next_offset = records[-1].offset + 1
+        arrived = max(record.arrived for record in records)
+        lines = _split(records)
+        valid = self._decode(lines, sifted.dead)
+        batches, strays = self._columnizer.finish(position(lines.offsets, lines.numbers)[valid])
+        for stray, home in strays.items():
+            sifted.forwards[home] += decode_lines([lines.text[valid[stray]]], arrived).lines
+        for batch in batches:
+            sifted.evidence.append(self.drop_repeats(batch))
+            self._shares[batch.project].progress.arrived = arrived
+        self._forget_projects(silent_since=arrived - 2 * self._history.longest)
+        return sifted
+
+    def _decode(self, lines: _Lines, dead: list[DeadLetter]) -> Array:
+        """Hand the events to the columnizer, and return the index of each one's line."""
+        valid = np.ones(len(lines.text), bool)
+        for start in range(0, len(lines.text), BULK_LINES):
+            some = slice(start, start + BULK_LINES)
+            decoded = decode_lines(lines.text[some], float(lines.arrivals[some].min()), start)
+            if decoded.rejections:
+                # What is in the future depends on a line's own arrival, never on its neighbours'.
+                decoded = Decoded()
+                for at, line in enumerate(lines.text[some], start):
+                    decoded.extend(decode_lines([line], float(lines.arrivals[at]), at))
+            self._columnizer.add(decoded.events)
+            if len(decoded.events) < len(valid[some]):
+                valid[some] = False
+                valid[decoded.numbers] = True
+            for at, reason in decoded.rejections:
+                place = int(lines.offsets[at]), int(lines.numbers[at])
+                dead.append(DeadLetter(*place, reason, lines.text[at]))
+        return np.flatnonzero(valid)
+
+    def drop_repeats(self, batch: Batch) -> Batch:
+        """A repeat is known until its result leaves the windows, after which it is late anyway."""
+        share = self._share(batch.project)
+        batch = share.seen.drop_repeats(batch)
+        share.progress.newest = float(batch.rows["time"].max(initial=share.progress.newest))
+        share.seen.expire(self._history.horizon(share.progress.newest))
+        return batch
+
+    def checkpoint(self) -> Checkpoint:
+        self._saved_offset = self.next_offset
+        progress = {project: share.progress for project, share in self._shares.items()}
+        head = _Head(self.next_offset, self._shelf.next_id, progress)
+        return self._shelf.checkpoint(seal(Kind.TEST_HEAD, head))
+
+    def restore(self, head: bytes, blobs: Iterable[tuple[int, bytes]]) -> None:
+        saved = unseal(head, Kind.TEST_HEAD, _Head)
+        self.next_offset = self._saved_offset = saved.next_offset
+        self._shelf.next_id = saved.next_blob
+        for project, progress in saved.projects.items():
+            self._share(project).progress = progress
+        for blob_id, blob in blobs:
+            segment = decode_segment(blob)
+            self._shares[segment.project].seen.adopt(blob_id, segment)
+
+    def _share(self, project: str) -> _Share:
+        if project not in self._shares:
+            self._shares[project] = _Share(Seen(self._shelf), _Progress())
+        return self._shares[project]
+
+    def _forget_projects(self, silent_since: float) -> None:
+        """Their clocks ran on meanwhile, so whatever they sent before would now be late."""
+        for project, share in list(self._shares.items()):
+            if share.progress.arrived < silent_since:
+                self._shares.pop(project).seen.expire(math.inf)
+
+
+def _split(records: list[Record]) -> _Lines:
+    text: list[bytes] = []
+    starts = []
+    for record in records:
+        starts.append(len(text))
+        text += record.value.rstrip().split(b"\n", LINES_PER_RECORD - 1)
+    counts = np.diff(starts, append=len(text))
+    return _Lines(
+        text,
+        offsets=np.repeat([record.offset for record in records], counts),
+        numbers=np.arange(1, len(text) + 1) - np.repeat(starts, counts),
+        arrivals=np.repeat([record.arrived for record in records], counts),
+    )

@@ -1,0 +1,38 @@
+"""The measurements that results carry: an error and its limit, by test and by measurement."""
+
+from array import array
+
+import numpy as np
+
+from whyred.events.model import Measurement
+from whyred.store.arrays import Array
+from whyred.store.entities import Leg, Test
+
+READING = np.dtype([(name, np.float64) for name in ("time", "value", "limit", "leg", "failed")])
+Gauge = tuple[str, str]  # the measurement's name and dtype
+
+
+class Readings:
+    def __init__(self) -> None:
+        self._tests: dict[Test, dict[Gauge, array[float]]] = {}
+
+    def add(self, test: Test, leg: Leg, time: float, failed: bool, taken: Measurement) -> None:
+        series = self._tests.setdefault(test, {}).setdefault((taken.name, taken.dtype), array("d"))
+        series.extend((time, taken.value, taken.limit, leg.id, failed))
+
+    def tests(self) -> list[Test]:
+        return list(self._tests)
+
+    def of(self, test: Test) -> dict[Gauge, Array]:
+        """A copy of each of the test's series as READING records, in arrival order."""
+        gauges = self._tests.get(test, {})
+        return {gauge: np.frombuffer(series[:], READING) for gauge, series in gauges.items()}
+
+    def expire(self, horizon: float) -> None:
+        for test in self.tests():
+            kept = {gauge: old[old["time"] >= horizon] for gauge, old in self.of(test).items()}
+            self._tests[test] = {
+                g: array("d", new.tobytes()) for g, new in kept.items() if len(new)
+            }
+            if not self._tests[test]:
+                del self._tests[test]

@@ -1,0 +1,1 @@
+"""Counts of results over rolling windows of time."""

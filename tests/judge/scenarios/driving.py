@@ -1,0 +1,70 @@
+"""Ways to put a scenario's events before the judge."""
+
+from functools import cache
+
+import msgspec
+import numpy as np
+
+from benchmarks.accuracy.world import PROJECT
+from tests.judge.scenarios.catalogue import SCENARIOS
+from whyred.events.finding import Finding
+from whyred.settings import Settings
+from whyred.stages.project import Project
+from whyred.stages.replay import replay
+from whyred.store.batch.builder import Columnizer
+
+
+@cache
+def built(name):
+    return SCENARIOS[name]()
+
+
+@cache
+def replayed(name):
+    return replay(built(name).events, Settings())
+
+
+def finding_of(name, kind):
+    (finding,) = [finding for finding in replayed(name).findings if finding.kind == kind]
+    return finding
+
+
+def batches(events, size):
+    columnizer = Columnizer()
+    for start in range(0, len(events), size):
+        columnizer.add(events[start : start + size])
+        yield from columnizer.finish(np.zeros(columnizer.pending, np.int64))[0]
+
+
+def fed(events, size, project=None):
+    """A project that was given the events in this order, and reviewed after every `size`."""
+    project = project or Project(PROJECT, Settings())
+    for batch in batches(events, size):
+        project.apply(batch)
+        project.review()
+    return project
+
+
+def restarted(project, events):
+    """Its successor, which has only the results and the stored findings to go on."""
+    successor = Project(PROJECT, Settings())
+    successor.clock, successor.newest = project.clock, project.newest
+    for batch in batches(events, 5000):
+        successor.enter(batch)
+    stored = msgspec.json.encode(list(project.book.findings.values()))
+    successor.restore_findings(msgspec.json.decode(stored, type=list[Finding]))
+    return successor
+
+
+def findings(project):
+    return [finding.to_json() for finding in project.book.findings.values()]
+
+
+def share_right(scenario, project):
+    """Of the failures with a known cause, the share that the judge gives it."""
+    verdicts = [
+        project.judge.explain(failure).cause == scenario.causes[failure.id]
+        for failure in project.ledger.failures
+        if failure.id in scenario.causes
+    ]
+    return sum(verdicts) / len(verdicts) if verdicts else 1
