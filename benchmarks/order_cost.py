@@ -1,4 +1,4 @@
-"""What the findings about order and tolerances cost, beside the ledger that they read."""
+"""What the findings about order and tolerances cost, beside the store that they read."""
 
 import time
 from collections.abc import Iterator
@@ -11,11 +11,11 @@ from whyred.judge.detectors.order.dependent import OrderDependent
 from whyred.judge.detectors.order.poisoned import CardPoisoned
 from whyred.judge.detectors.tolerance.loosened import ToleranceLoosened
 from whyred.judge.detectors.tolerance.tight import ToleranceTight
-from whyred.judge.findings.store import Book
-from whyred.judge.state import Case
+from whyred.judge.findings.store import FindingStore
+from whyred.judge.state import JudgeState
 from whyred.settings import Settings
 from whyred.store.batch.columns import FIRST_FAILURE, ROW, Batch, Detail
-from whyred.store.results import Ledger
+from whyred.store.results import ResultStore
 
 _START = 1_735_689_600
 _CARDS = 8
@@ -31,7 +31,7 @@ def runs_of(tests: int, runs: int, failing: float, shuffled: bool) -> Iterator[B
         rows = np.zeros(tests, ROW)
         rows["test"] = rng.permutation(tests) if shuffled else np.arange(tests)
         rows["time"] = _START + (run + np.arange(tests) / tests) * _SECONDS_A_RUN
-        rows["lane"] = np.arange(tests) % _CARDS
+        rows["slot"] = np.arange(tests) % _CARDS
         rows["attempt"] = rows["repeat"] = 1
         failed = rng.random(tests) < failing
         rows["outcome"] = failed * FIRST_FAILURE
@@ -42,30 +42,30 @@ def runs_of(tests: int, runs: int, failing: float, shuffled: bool) -> Iterator[B
             "cost",
             rows=rows,
             details=details,
-            legs=[(str(run), "", "", host, "", "", "main", f"commit-{run}", "", "", "")],
-            lanes=[(host, f"gw{card}", (str(card),)) for card in range(_CARDS)],
+            parts=[(str(run), "", "", host, "", "", "main", f"commit-{run}", "", "", "")],
+            slots=[(host, f"gw{card}", (str(card),)) for card in range(_CARDS)],
             names={} if run else names,
         )
 
 
 def seconds_spent(batches: Iterator[Batch]) -> tuple[float, float]:
-    """By the ledger, and by the detectors."""
+    """By the store, and by the detectors."""
     settings = Settings()
-    ledger = Ledger("cost", settings.history)
-    case = Case(ledger, Book("cost"), settings)
+    store = ResultStore("cost", settings.history)
+    state = JudgeState(store, FindingStore("cost"), settings)
     kinds = (CardPoisoned, OrderDependent, ToleranceTight, ToleranceLoosened)
-    detectors = [kind(case) for kind in kinds]
+    detectors = [kind(state) for kind in kinds]
     entering = detecting = 0.0
     for batch in batches:
         start = time.process_time()
-        arrival = ledger.add(batch)
+        arrival = store.add(batch)
         entering += time.process_time() - start
-        case.notice(arrival)
+        state.notice(arrival)
         start = time.process_time()
         for detector in detectors:
             detector.notice(arrival)
             detector.assess()
-            detector.publish(arrival.legs[0].last_time)
+            detector.publish(arrival.parts[0].last_time)
         detecting += time.process_time() - start
     return entering, detecting
 
@@ -79,7 +79,7 @@ def main(tests: int, runs: int, failing: float) -> None:
         entering, detecting = seconds_spent(runs_of(tests, runs, failing, order == "shuffled"))
         click.echo(
             f"{order:9}{detecting / tests / runs * 1e6:5.2f} µs a result, "
-            f"{detecting / entering:.1f} times what the ledger takes to enter it"
+            f"{detecting / entering:.1f} times what the store takes to enter it"
         )
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from random import Random
 from typing import NamedTuple
 
-from whyred.demo.model import Attempt, Case, Commit, Fault, Machine
+from whyred.demo.model import Attempt, Fault, Machine, Revision, SimulatedTest
 from whyred.demo.order_faults import Poisoning, Pollution
 from whyred.demo.simulator import Fleet
 from whyred.events.model import Event, Result
@@ -35,16 +35,16 @@ class History(NamedTuple):
 
 def simulate(shape: Shape, seed: int, *, shuffled: bool = True, planted: bool = True) -> History:
     rng = Random(f"{shape}/{seed}")
-    cases = [
-        Case(f"suite_{number // _SUITE_SIZE}", f"test_{number}", rng.uniform(1, 8))
+    tests = [
+        SimulatedTest(f"suite_{number // _SUITE_SIZE}", f"test_{number}", rng.uniform(1, 8))
         for number in range(shape.tests)
     ]
     machines = [Machine(f"host-{number}", "gpu", shape.cards) for number in range(_HOSTS)]
     commits = list(_commits(shape.runs))
-    spare = iter(rng.sample(cases, len(cases)))
+    spare = iter(rng.sample(tests, len(tests)))
     order_faults = _order_faults(spare, rng) if planted else {}
-    faults = [*order_faults.values(), _Decoys(cases, spare, machines, commits, rng)]
-    fleet = Fleet("order", machines, cases, faults, rng, _ORIGIN, shuffled, retries=seed % 2)
+    faults = [*order_faults.values(), _Decoys(tests, spare, machines, commits, rng)]
+    fleet = Fleet("order", machines, tests, faults, rng, _ORIGIN, shuffled, retries=seed % 2)
     events = list(fleet.play(commits))
     runs = defaultdict(set)
     for event in events:
@@ -53,17 +53,17 @@ def simulate(shape: Shape, seed: int, *, shuffled: bool = True, planted: bool = 
     return History(events, {answer: len(runs[repr(answer)]) for answer in order_faults})
 
 
-def _commits(runs: int) -> Iterator[Commit]:
+def _commits(runs: int) -> Iterator[Revision]:
     head = None
     for number in range(runs):
         time = number * DAYS * DAY / runs
         if number % 3:
-            yield Commit(f"commit-{number}", time, change=str(number // 3), base=head)
+            yield Revision(f"commit-{number}", time, change=str(number // 3), base=head)
         else:
-            yield (head := Commit(f"commit-{number}", time))
+            yield (head := Revision(f"commit-{number}", time))
 
 
-def _order_faults(spare: Iterator[Case], rng: Random) -> dict[Answer, Fault]:
+def _order_faults(spare: Iterator[SimulatedTest], rng: Random) -> dict[Answer, Fault]:
     """The judge sees the messages, but draws nothing from them."""
     faults: dict[Answer, Fault] = {}
     for next_only in (False, False, False, True):
@@ -91,28 +91,28 @@ class _Decoys:
 
     def __init__(
         self,
-        cases: list[Case],
-        spare: Iterator[Case],
+        tests: list[SimulatedTest],
+        spare: Iterator[SimulatedTest],
         machines: list[Machine],
-        commits: list[Commit],
+        commits: list[Revision],
         rng: Random,
     ) -> None:
         def spell(days: float) -> _Spell:
             start = rng.uniform(0, DAYS - days) * DAY
             return _Spell(start, start + days * DAY)
 
-        self._flaky = {case: rng.uniform(0.01, 0.2) for case in rng.sample(cases, len(cases) // 10)}
+        self._flaky = {test: rng.uniform(0.01, 0.2) for test in rng.sample(tests, len(tests) // 10)}
         self._broken = {next(spare): spell(rng.uniform(0.2, 3)) for _ in range(2)}
-        self._broken_suite = rng.choice(cases).suite, spell(1)
+        self._broken_suite = rng.choice(tests).suite, spell(1)
         self._leaking = next(spare)
-        self._tests_a_card = len(cases) / machines[0].cards
+        self._tests_a_card = len(tests) / machines[0].cards
         self._sick_host = rng.choice(machines), spell(2)
         self._sick_cards = {
             (machine, rng.randrange(machine.cards)): spell(3) for machine in rng.sample(machines, 2)
         }
         changes = sorted({commit.change for commit in commits if commit.change})
         self._bad_changes = {
-            change: set(rng.sample(cases, rng.randint(1, 8)))
+            change: set(rng.sample(tests, rng.randint(1, 8)))
             for change in rng.sample(changes, len(changes) // 10)
         }
 
@@ -121,17 +121,17 @@ class _Decoys:
             attempt.fail("decoy")
 
     def _code_risk(self, attempt: Attempt) -> float:
-        case, merged = attempt.case, attempt.commit.mainline_time
-        if case in self._bad_changes.get(attempt.commit.change, ()):
+        test, merged = attempt.test, attempt.commit.mainline_time
+        if test in self._bad_changes.get(attempt.commit.change, ()):
             return 1
-        if case in self._broken and self._broken[case].covers(merged):
+        if test in self._broken and self._broken[test].covers(merged):
             return 1
-        if case.suite == self._broken_suite[0] and self._broken_suite[1].covers(merged):
+        if test.suite == self._broken_suite[0] and self._broken_suite[1].covers(merged):
             return 0.8
-        if case == self._leaking:
+        if test == self._leaking:
             # It runs out of memory late in a run, whichever tests came before.
             return 0.8 * (len(attempt.earlier) > 0.7 * self._tests_a_card)
-        return self._flaky.get(case, 0.001)
+        return self._flaky.get(test, 0.001)
 
     def _machine_risk(self, attempt: Attempt) -> float:
         card = self._sick_cards.get((attempt.machine, attempt.card))

@@ -13,8 +13,8 @@ from whyred.metrics.findings import FindingMetrics
 from whyred.metrics.instruments import Instruments
 from whyred.metrics.windows import expose_windows
 from whyred.settings import Settings
-from whyred.stages.dedup.stage import TestStage
-from whyred.stages.judge import FleetStage
+from whyred.stages.dedup.stage import DedupStage
+from whyred.stages.judge import JudgeStage
 from whyred.stages.project import Project
 from whyred.stages.records import Record
 
@@ -32,10 +32,10 @@ def main(events: int, tests: int, hosts: int) -> None:
     """Scrape the single process while results keep coming."""
     settings = Settings()
     workload = Workload(events, tests=tests, hosts=hosts, per_second=_PER_SECOND)
-    test_stage, fleet = TestStage(settings), FleetStage(settings)
+    test_stage, fleet = DedupStage(settings), JudgeStage(settings)
     instruments = Instruments()
     findings = FindingMetrics(
-        lambda: [each for p in fleet.projects.values() for each in p.book.findings.values()],
+        lambda: [each for p in fleet.projects.values() for each in p.findings.by_id.values()],
         settings.alerting,
     )
 

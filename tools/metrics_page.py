@@ -2,11 +2,11 @@
 
 from pathlib import Path
 
-from whyred.metrics.catalogue import CATALOGUE, Source
+from whyred.metrics.catalogue import CATALOGUE, MetricGroup
 
 PAGE = Path(__file__).resolve().parents[1] / "docs" / "metrics.md"
 MARK = "<!-- `make generate` writes the rest of this page. -->\n"
-_HEADINGS: dict[Source, str] = {
+_HEADINGS: dict[MetricGroup, str] = {
     "process": "From every process",
     "findings": "Findings, from `whyred serve`",
     "windows": "Windows, from the process that owns the project",

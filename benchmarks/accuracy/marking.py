@@ -99,7 +99,7 @@ class Marks:
             if fault := world.culprits.get(judged.failure.id):
                 said[fault].append(getattr(judged, moment).cause)
                 if fault.kind == "change_failing":
-                    in_run[judged.failure.leg.run.name].add(said[fault][-1])
+                    in_run[judged.failure.part.run.name].add(said[fault][-1])
         for fault in filter(is_plain, said):
             cause = CAUSE_OF_KIND[fault.kind]
             self._right[moment, cause].append(said[fault].count(cause) / len(said[fault]))

@@ -70,14 +70,14 @@ def _on_disk(bench: Bench, workload: Workload, daily: int) -> Iterator[float]:
             now = workload.start + (day - 1 + min(1, (first + size) / daily)) * DAY
             _store(engine, database, events[first : first + size], now)
             too_old = now - span_seconds(settings.storage.keep_results)
-            database.trim_log(too_old, engine.tests.next_offset)
+            database.trim_log(too_old, engine.dedup_stage.next_offset)
         if day in _SAMPLED:
             yield sum(path.stat().st_size for path in folder.iterdir()) / 1e6
     database.close()
 
 
 def _store(engine: Engine, database: Database, events: list[Keyed], now: float) -> None:
-    values = enumerate(pack_lines(line for _, line in events), engine.tests.next_offset)
+    values = enumerate(pack_lines(line for _, line in events), engine.dedup_stage.next_offset)
     records = [Record(offset, value, now) for offset, value in values]
     database.append(records)
     engine.process(records, now)

@@ -14,7 +14,7 @@ from tools.stack.process import Process
 # Time for a checkpoint or a commit that follows the last result, whose CPU is counted.
 _TAIL_SECONDS = 1.2
 _POLL_SECONDS = 0.1
-_PATIENCE = 600
+_TIMEOUT = 600
 
 
 class WrongCountError(Exception):
@@ -80,11 +80,11 @@ def megabytes(process: Process) -> float:
 
 
 def wait_until(condition: Callable[[], object], processes: Sequence[Process]) -> None:
-    deadline = time.monotonic() + _PATIENCE
+    deadline = time.monotonic() + _TIMEOUT
     while not condition():
         for process in processes:
             if not process.running:
                 raise process.failure(f"exited with status {process.returncode}")
         if time.monotonic() > deadline:
-            raise StackError(f"{processes[0].name} has not finished after {_PATIENCE} s")
+            raise StackError(f"{processes[0].name} has not finished after {_TIMEOUT} s")
         time.sleep(_POLL_SECONDS)

@@ -12,8 +12,8 @@ import click
 from benchmarks.speed.workload import PARTITIONS, Keyed, Workload, batched, count_results
 from whyred.checkpoint.batches import encode_batch
 from whyred.settings import Settings
-from whyred.stages.dedup.stage import TestStage
-from whyred.stages.judge import FleetStage
+from whyred.stages.dedup.stage import DedupStage
+from whyred.stages.judge import JudgeStage
 from whyred.stages.records import Record
 from whyred.web.garbage import calm_the_collector
 
@@ -24,8 +24,8 @@ class Stages:
     def __init__(self, partitions: int, per_record: int) -> None:
         self.seconds: Counter[str] = Counter()
         self._per_record = per_record
-        self._tests = [TestStage(Settings(), number, partitions) for number in range(partitions)]
-        self._fleet = FleetStage(Settings())
+        self._tests = [DedupStage(Settings(), number, partitions) for number in range(partitions)]
+        self._fleet = JudgeStage(Settings())
 
     def records(self, events: list[Keyed]) -> list[list[Record]]:
         values = batched(events, self._per_record, len(self._tests))
@@ -37,11 +37,11 @@ class Stages:
     def process(self, fetched: list[list[Record]]) -> None:
         evidence = []
         for stage, records in zip(self._tests, fetched, strict=True):
-            with self._timed("test stage"):
+            with self._timed("dedup stage"):
                 batches = stage.process(records).evidence
             with self._timed("encoding evidence"):
                 evidence += map(encode_batch, batches)
-        with self._timed("fleet stage"):
+        with self._timed("judge stage"):
             self._fleet.process(_numbered(evidence, self._fleet.next_offset), time.time())
         with self._timed("judge"):
             self._fleet.tick(time.time())

@@ -8,22 +8,22 @@ from whyred.checkpoint.batches import decode_batch, encode_batch, encode_records
 from whyred.events.errors import StoredFormatError
 from whyred.events.wire import RECORD_BYTES
 from whyred.settings import Settings
-from whyred.stages.dedup.stage import TestStage
+from whyred.stages.dedup.stage import DedupStage
 from whyred.stages.records import Record
 from whyred.store.batch.columns import ROW, concatenate
 
 
 def batch_of(events):
-    (batch,) = TestStage(Settings()).process([Record(9, b"\n".join(lines(events)), NOW)]).evidence
+    (batch,) = DedupStage(Settings()).process([Record(9, b"\n".join(lines(events)), NOW)]).evidence
     return batch
 
 
 def contents(batch):
-    plain = [name for name in ROW.names if name not in ("leg", "lane")]
+    plain = [name for name in ROW.names if name not in ("part", "slot")]
     return (
         [batch.rows[name].tobytes() for name in plain],
-        [batch.legs[leg] for leg in batch.rows["leg"]],
-        [batch.lanes[lane] for lane in batch.rows["lane"]],
+        [batch.parts[part] for part in batch.rows["part"]],
+        [batch.slots[slot] for slot in batch.rows["slot"]],
         (list(batch.details), batch.names, batch.repeats.tolist(), batch.notices, batch.project),
     )
 

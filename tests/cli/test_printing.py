@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
 from tests.support.answers import HOSTILE, ask, failure, raise_finding, ruled, whole_run
-from whyred.cli.printing.document import Document, Item, Section
+from whyred.cli.printing.document import Document, DocumentSection, Item
 from whyred.cli.printing.explanations import explain_change, explain_run
 from whyred.cli.printing.markdown import to_markdown
 from whyred.cli.printing.terminal import print_text
@@ -21,7 +21,7 @@ MARKUP = [*"`*_[]()<>&|~\\#!-+=:/@.1a \n\t$", "```", "1. ", "<b>", "&amp;", "htt
 
 def saying(text, items=1):
     item = Item(text, text, [text], text, f"{SERVER}/test?test=a")
-    return Document(text, "bad", [text], [Section(text, [item] * items, items)], [text])
+    return Document(text, "bad", [text], [DocumentSection(text, [item] * items, items)], [text])
 
 
 def tokens(markdown):

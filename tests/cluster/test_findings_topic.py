@@ -1,5 +1,5 @@
 from tests.cluster.memory_log import MemoryLog
-from whyred.cluster.findings_topic import Bulletin, Publisher
+from whyred.cluster.findings_topic import FindingsView, FindingsWriter
 from whyred.events.finding import Finding
 from whyred.events.wire import RECORD_BYTES
 
@@ -25,15 +25,15 @@ async def post(publisher, *findings, expired=()):
 
 
 def view(records):
-    bulletin = Bulletin("findings")
-    bulletin.absorb(records)
-    current = bulletin.current
+    view = FindingsView("findings")
+    view.absorb(records)
+    current = view.current
     return current.url, {each.id: each.summary for each in current.findings.values()}
 
 
 async def test_what_a_predecessor_posts_after_waking_is_never_shown():
     log = MemoryLog()
-    old, new = Publisher(log, 0, "http://old"), Publisher(log, 7, "http://new")
+    old, new = FindingsWriter(log, 0, "http://old"), FindingsWriter(log, 7, "http://new")
     await post(old, finding("a"), finding("b"))
     await post(new, finding("a", "closed"), finding("b"))
     await post(old, finding("a"), finding("c"), expired=["b"])
@@ -44,17 +44,17 @@ async def test_what_a_predecessor_posts_after_waking_is_never_shown():
 
 async def test_no_finding_goes_missing_at_any_moment_of_a_takeover():
     log = MemoryLog()
-    await post(Publisher(log, 0, "http://old"), finding("a"), finding("b"))
+    await post(FindingsWriter(log, 0, "http://old"), finding("a"), finding("b"))
     before = log.end
-    await post(Publisher(log, 7, "http://new"), finding("a"), finding("b"))
+    await post(FindingsWriter(log, 7, "http://new"), finding("a"), finding("b"))
     for end in range(before, log.end + 1):
         assert view(log.records[:end])[1] == {"a": "open", "b": "open"}
 
 
 async def test_the_topic_keeps_only_what_the_owner_still_has():
     log = MemoryLog()
-    await post(Publisher(log, 0, "http://old"), finding("a"), finding("gone"))
-    new = Publisher(log, 7, "http://new")
+    await post(FindingsWriter(log, 0, "http://old"), finding("a"), finding("gone"))
+    new = FindingsWriter(log, 7, "http://new")
     await post(new, finding("a"), finding("b"))
     await post(new, expired=["b"])
     assert log.live_keys() == {b'[7,"owner"]', b'[7,"project","p"]', b'[7,"finding","p","a"]'}
@@ -63,6 +63,6 @@ async def test_the_topic_keeps_only_what_the_owner_still_has():
 
 async def test_a_finding_too_large_for_a_record_is_shown_without_its_evidence():
     log = MemoryLog()
-    await post(Publisher(log, 0, "http://w"), finding("a", evidence={"x": "y" * RECORD_BYTES}))
+    await post(FindingsWriter(log, 0, "http://w"), finding("a", evidence={"x": "y" * RECORD_BYTES}))
     assert max(len(record.value) for record in log.records) < RECORD_BYTES
     assert view(log.records)[1] == {"a": "open"}

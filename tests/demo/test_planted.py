@@ -58,7 +58,7 @@ def test_sent_at_once_it_raises_each_planted_finding_and_no_other(seed):
     stages, past = Stages(), history(NOW, seed)
     for start in range(0, len(past), 10_000):
         send(stages, past[start : start + 10_000])
-    findings = stages.fleet.projects[PROJECT].book.open_findings()
+    findings = stages.judge_stage.projects[PROJECT].findings.open_findings()
     assert (missing(findings), false(findings)) == ([], [])
 
 

@@ -21,7 +21,7 @@ async def session(folder, events, now=NOW):
         await pipeline.publish(Routed.of(decode_lines(lines(events), now)))
     finally:
         await pipeline.stop()
-    return pipeline.engine.fleet.projects["p"].totals
+    return pipeline.engine.judge_stage.projects["p"].totals
 
 
 async def test_raw_results_are_let_go_after_their_time_and_the_counts_stay(tmp_path):
@@ -55,7 +55,7 @@ async def test_what_cannot_be_logged_is_refused_and_not_counted(tmp_path):
     allow()
     await pipeline.publish(Routed.of(decode_lines(lines([result()]), NOW)))
     await pipeline.stop()
-    assert list(pipeline.engine.fleet.projects["p"].ledger.runs) == ["1"]
+    assert list(pipeline.engine.judge_stage.projects["p"].store.runs) == ["1"]
 
 
 async def test_results_outlive_a_checkpoint_that_fails(tmp_path):

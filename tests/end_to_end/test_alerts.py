@@ -15,7 +15,7 @@ from tests.support.waiting import wait_for
 pytestmark = pytest.mark.slow
 
 OUR_LOG = Path(__file__).with_name("fixtures") / "gate-log.txt"
-PATIENCE = 180
+TIMEOUT = 180
 TOKEN = "a-token-for-this-test-only"
 
 
@@ -38,9 +38,9 @@ def alerts(stack, project, status="firing"):
 
 def evaluated_with(stack, condition):
     """Wait until Prometheus has seen the condition, and has run the rules since."""
-    wait_for(lambda: stack.prometheus.query(condition), PATIENCE, condition)
+    wait_for(lambda: stack.prometheus.query(condition), TIMEOUT, condition)
     since = f"min(timestamp(finding:whyred_finding_info:held)) > {time.time() + 1}"
-    wait_for(lambda: stack.prometheus.query(since), PATIENCE, "the rules")
+    wait_for(lambda: stack.prometheus.query(since), TIMEOUT, "the rules")
 
 
 @pytest.mark.parametrize(
@@ -62,7 +62,7 @@ def test_a_broken_test_raises_one_alert_that_passes_resolve(
     log, gateway = find_log(), on_kafka.gateway.url
     whyred("send", log, "--project", project, "--to", gateway)
 
-    alert = wait_for(lambda: alerts(on_kafka, project), PATIENCE)[0]
+    alert = wait_for(lambda: alerts(on_kafka, project), TIMEOUT)[0]
     wanted = {"alertname": "WhyredTestBroken", "suite": suite, "test": test, "severity": "critical"}
     assert wanted.items() <= alert["labels"].items()
     assert any(character.isdigit() for character in alert["annotations"]["summary"])
@@ -70,7 +70,7 @@ def test_a_broken_test_raises_one_alert_that_passes_resolve(
     assert len(on_kafka.prometheus.query('up{job="whyred-worker"} == 1')) == 2
 
     send_fix(log, project, gateway)
-    wait_for(lambda: alerts(on_kafka, project, "resolved"), PATIENCE)
+    wait_for(lambda: alerts(on_kafka, project, "resolved"), TIMEOUT)
     assert [each["labels"] for each in alerts(on_kafka, project)] == [alert["labels"]]
     assert "host" not in alert["labels"]
 
@@ -80,14 +80,14 @@ def test_no_restart_or_rebalance_resolves_or_repeats_an_alert(
 ):
     with quick_stack(tmp_path, kafka_servers, kafka_prefix, "session_seconds = 4") as stack, stack:
         whyred("send", OUR_LOG, "--project", "p", "--to", stack.gateway.url)
-        wait_for(lambda: alerts(stack, "p"), PATIENCE)
+        wait_for(lambda: alerts(stack, "p"), TIMEOUT)
 
         stack.gateway.kill()
         evaluated_with(stack, 'up{job="whyred-server"} == 0')
         stack.gateway.start()
         evaluated_with(stack, "whyred_findings_current == 1")
 
-        (owner,) = wait_for(lambda: stack.prometheus.query("whyred_project_tests"), PATIENCE)
+        (owner,) = wait_for(lambda: stack.prometheus.query("whyred_project_tests"), TIMEOUT)
         address = owner["metric"]["instance"]
         next(worker for worker in stack.workers if worker.address == address).kill()
         evaluated_with(stack, f'whyred_project_tests{{instance!="{address}"}}')
@@ -95,11 +95,11 @@ def test_no_restart_or_rebalance_resolves_or_repeats_an_alert(
         stack.alertmanager.restart()
         stack.prometheus.restart()
         evaluated_with(stack, f"timestamp(whyred_finding_info) > {time.time()}")
-        wait_for(lambda: stack.alertmanager.get("/api/v2/alerts", filter="project=p"), PATIENCE)
+        wait_for(lambda: stack.alertmanager.get("/api/v2/alerts", filter="project=p"), TIMEOUT)
         assert ask(stack.gateway, "summary", project="p")["results"] == 80
 
         send_fix(OUR_LOG, "p", stack.gateway.url)
-        wait_for(lambda: alerts(stack, "p", "resolved"), PATIENCE)
+        wait_for(lambda: alerts(stack, "p", "resolved"), TIMEOUT)
         assert len(alerts(stack, "p")) == len(alerts(stack, "p", "resolved")) == 1
 
 
@@ -125,11 +125,11 @@ def test_the_single_process_alerts_an_owner_when_scraped_with_a_token(tmp_path, 
         jobs[0]["authorization"] = {"credentials_file": str(tmp_path / "whyred-token")}
         with stack:
             whyred("send", log, "--project", "p", "--to", stack.gateway.url)
-            alert = wait_for(lambda: alerts(stack, "p"), PATIENCE)[0]
+            alert = wait_for(lambda: alerts(stack, "p"), TIMEOUT)[0]
             assert (alert["labels"]["test"], alert["labels"]["owner"]) == (name, "routing")
             assert name in alert["annotations"]["summary"]
             assert urlsplit(alert["annotations"]["evidence_url"]).netloc == stack.gateway.address
             refusals = 'whyred_requests_refused_total{reason="unauthorized"} > 0'
-            wait_for(lambda: stack.prometheus.query(refusals), PATIENCE)
+            wait_for(lambda: stack.prometheus.query(refusals), TIMEOUT)
             assert not stack.prometheus.query('whyred_ready{job="no-token"}')
             assert stack.prometheus.query("whyred_lag_records"), "or WhyredNoWorkers would fire"

@@ -36,7 +36,7 @@ def forget_what_was_seen_and_resend(scene):
 
 def test_a_loss_is_caught(stream, undisturbed, tmp_path):
     with single_process(tmp_path) as place:
-        trial = Trial(stream, undisturbed, seed=1, patience=2)
+        trial = Trial(stream, undisturbed, seed=1, timeout=2)
         report = trial.run(place, [go_back_to_a_backup], tmp_path)
 
     assert all(tally.lost and not tally.doubled for tally in report.tallies)
@@ -46,7 +46,7 @@ def test_a_loss_is_caught(stream, undisturbed, tmp_path):
 def test_a_double_and_a_missing_finding_are_caught(stream, undisturbed, tmp_path):
     imagined = ("cedar", "host_failing", (("host", "host-0"),))
     with single_process(tmp_path) as place:
-        trial = Trial(stream, undisturbed | {imagined}, seed=1, patience=5)
+        trial = Trial(stream, undisturbed | {imagined}, seed=1, timeout=5)
         report = trial.run(place, [forget_what_was_seen_and_resend], tmp_path)
 
     assert (report.tallies[-1].lost, report.tallies[-1].doubled) == (0, 7)

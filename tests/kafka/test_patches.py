@@ -6,7 +6,7 @@ from aiokafka.client import AIOKafkaClient
 from aiokafka.structs import BrokerMetadata
 
 from tools.stack.network import LOOPBACK
-from whyred.kafka.patches import mend
+from whyred.kafka.patches import patch_client
 
 pytestmark = pytest.mark.slow
 GONE = 9999
@@ -17,7 +17,7 @@ def test_a_client_whose_known_brokers_are_gone_asks_the_given_ones(kafka_servers
     async def lose_and_find(dead_port):
         client = AIOKafkaClient(bootstrap_servers=kafka_servers.split(","))
         if mended:
-            mend(client)
+            patch_client(client)
         await client.bootstrap()
         client.cluster._brokers = {GONE: BrokerMetadata(GONE, LOOPBACK, dead_port, None)}
         for _ in range(2):

@@ -53,7 +53,7 @@ def scrape_windows(events, **settings):
     stages = Stages()
     for start in range(0, len(events), 50_000):
         stages.send(events[start : start + 50_000])
-    return expose_windows([stages.fleet], Alerting(**settings))
+    return expose_windows([stages.judge_stage], Alerting(**settings))
 
 
 def two_runs(host="h", **fields):

@@ -39,7 +39,7 @@ def test_a_drained_host_covers_its_cards_and_closed_findings_do_not_count():
     project = project_of(pool("a", 8))
     raise_finding(project, "device_failing", host="a0", device="1")
     raise_finding(project, "host_failing", host="a0")
-    project.book.close(raise_finding(project, "host_failing", host="a1"), "recovered", START)
+    project.findings.close(raise_finding(project, "host_failing", host="a1"), "recovered", START)
     assert drained(project) == [["a0"], [], []]
 
 

@@ -26,14 +26,14 @@ def expected(events):
 
 
 def counted(project):
-    ledger, tallies, counts = project.ledger, project.tallies, Counter()
+    store, tallies, counts = project.store, project.tallies, Counter()
     for window in tallies.windows:
         by_test, by_host = tallies.by_test(window), tallies.by_host(window)
-        rows = {test.name: by_test[test.id] for test in ledger.tests}
-        rows |= {host.name: by_host[host.id] for host in ledger.hosts}
-        for (host, device), row in tallies.by_card(window, list(ledger.hosts)).items():
+        rows = {test.name: by_test[test.id] for test in store.tests}
+        rows |= {host.name: by_host[host.id] for host in store.hosts}
+        for (host, device), row in tallies.by_card(window, list(store.hosts)).items():
             rows[host.name, device] = row
-        for test in ledger.tests:
+        for test in store.tests:
             for host, row in tallies.by_test_and_host(window, test).items():
                 rows[test.name, host.name] = row
         rows["all"] = [tallies.outcomes(window).get(outcome, 0) for outcome in COLUMNS]
@@ -42,7 +42,7 @@ def counted(project):
     return +counts
 
 
-def pieces(events, chance):
+def deltas(events, chance):
     while events:
         size = chance.randint(1, 120)
         yield events[:size]
@@ -54,14 +54,14 @@ def pieces(events, chance):
 def test_windows_are_exact_through_repeats_crashes_and_expiry(seed, shuffled):
     chance, stages = random.Random(seed), Stages()
     events = history(45, seed, churn=True)
-    batches = list(pieces(events, chance))
+    batches = list(deltas(events, chance))
     if shuffled:
         chance.shuffle(batches)
     mishaps = [
-        lambda: stages.test_store.save(stages.tests),
-        lambda: stages.fleet_store.save(stages.fleet),
-        stages.crash_test_stage,
-        stages.crash_fleet_stage,
+        lambda: stages.dedup_store.save(stages.dedup_stage),
+        lambda: stages.judge_store.save(stages.judge_stage),
+        stages.crash_dedup_stage,
+        stages.crash_judge_stage,
     ]
     for number, batch in enumerate(batches):
         stages.send(batch)
@@ -77,19 +77,19 @@ def test_windows_are_exact_through_repeats_crashes_and_expiry(seed, shuffled):
 
 def test_each_run_and_test_keeps_its_own_rows_and_failures_after_expiry():
     stages, events = Stages(), history(40, churn=True)
-    for batch in pieces(events, random.Random(1)):
+    for batch in deltas(events, random.Random(1)):
         project = stages.send(batch)
-    ledger = project.ledger
+    store = project.store
     kept = [event for event in events if event["time"] >= project.horizon]
     assert 0 < len(kept) < len(events)
-    assert {run: ledger.runs[run].results for run in ledger.runs} == Counter(e["run"] for e in kept)
-    assert {test.name for test in ledger.tests} == {event["test"] for event in kept}
-    for leg in ledger.legs:
-        own = [event for event in kept if event["run"] == leg.run.name]
-        assert [ledger.tests[t].name for t in ledger.rows_of_leg(leg).test] == [
+    assert {run: store.runs[run].results for run in store.runs} == Counter(e["run"] for e in kept)
+    assert {test.name for test in store.tests} == {event["test"] for event in kept}
+    for part in store.parts:
+        own = [event for event in kept if event["run"] == part.run.name]
+        assert [store.tests[t].name for t in store.rows_of_part(part).test] == [
             e["test"] for e in own
         ]
-        assert len(leg.failures) == sum(event["outcome"] == "fail" for event in own)
+        assert len(part.failures) == sum(event["outcome"] == "fail" for event in own)
 
 
 @pytest.mark.parametrize(
@@ -126,4 +126,4 @@ def test_a_result_older_than_every_window_is_late_and_the_oldest_day_stays_whole
 def test_projects_share_nothing():
     stages = Stages()
     stages.send([result(project="a", time=START + 90 * DAY), result(), result(project="b")])
-    assert [project.totals.results for project in stages.fleet.projects.values()] == [1, 1, 1]
+    assert [project.totals.results for project in stages.judge_stage.projects.values()] == [1, 1, 1]

@@ -10,7 +10,7 @@ def test_the_clock_runs_on_from_the_newest_result_through_a_restart():
     stages = Stages()
     stages.send([result()])
     stages.save()
-    stages.crash_fleet_stage()
+    stages.crash_judge_stage()
     stages.now += 2 * HOUR
     project = stages.run()
     assert project.clock == START + 2 * HOUR
@@ -31,8 +31,8 @@ def test_a_silent_project_empties_but_keeps_its_totals():
     stages.now += 40 * DAY
     project = stages.run()
     stages.save()
-    ledger = project.ledger
-    assert not any([ledger.store.count, *map(len, [ledger.tests, ledger.hosts, ledger.runs])])
+    store = project.store
+    assert not any([store.table.count, *map(len, [store.tests, store.hosts, store.runs])])
     assert project.totals.results == len(history(2))
 
 
@@ -50,14 +50,14 @@ def test_a_silent_project_empties_but_keeps_its_totals():
     ],
 )
 def test_when_a_run_is_complete(records, complete):
-    assert Stages().send([*records, result()]).ledger.runs["1"].complete == complete
+    assert Stages().send([*records, result()]).store.runs["1"].complete == complete
 
 
 def test_aliases_make_pods_one_host_and_leave_their_results_distinct():
     aliases = (HostAlias(match=r"pod-\w+-on-(.+)", host=r"\1"),)
     stages = Stages(Settings(history=History(host_aliases=aliases)))
     project = stages.send([result(host="pod-a-on-node1"), result(host="pod-b-on-node1")])
-    assert [host.name for host in project.ledger.hosts] == ["node1"]
+    assert [host.name for host in project.store.hosts] == ["node1"]
     assert project.totals.results == 2
 
 
@@ -69,11 +69,11 @@ def test_findings_come_back_from_a_checkpoint_as_they_were():
         steady = [result(test=f"steady{number}", **place) for number in range(5)]
         stages.send([*steady, result(outcome=broken, commit=f"c{run}", **place)])
         stages.save()
-    before = stages.fleet.projects["p"].book.findings
+    before = stages.judge_stage.projects["p"].findings.by_id
     assert before
-    stages.crash_fleet_stage()
-    assert stages.fleet.projects["p"].book.findings == before
-    assert stages.run().book.findings.keys() == before.keys()
+    stages.crash_judge_stage()
+    assert stages.judge_stage.projects["p"].findings.by_id == before
+    assert stages.run().findings.by_id.keys() == before.keys()
 
 
 @pytest.mark.slow
@@ -84,8 +84,8 @@ def test_stored_state_levels_off_and_a_checkpoint_costs_what_is_new():
         for start in range(day * 10_000, (day + 1) * 10_000, 2500):
             project = stages.send(events[start : start + 2500])
             stages.save()
-        sizes.append(stages.fleet_store.size + stages.test_store.size)
-        written.append(stages.fleet_store.written + stages.test_store.written)
+        sizes.append(stages.judge_store.size + stages.dedup_store.size)
+        written.append(stages.judge_store.written + stages.dedup_store.written)
     assert max(sizes[16:]) < 1.2 * max(sizes[4:12])
     assert written[23] - written[15] < 1.2 * (written[11] - written[3])
-    assert project.ledger.tests.size <= 4000
+    assert project.store.tests.size <= 4000

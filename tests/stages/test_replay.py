@@ -17,7 +17,7 @@ def test_a_long_history_in_any_order_is_counted_whole_and_once():
     totals = played.projects["p"].totals
     assert (totals.results, totals.duplicates, totals.late) == (len(events), len(events), 0)
     failed = [(event["run"], event["test"]) for event in events if event["outcome"] == "fail"]
-    assert [(j.failure.leg.run.name, j.failure.test.name) for j in played.failures["p"]] == failed
+    assert [(j.failure.part.run.name, j.failure.test.name) for j in played.failures["p"]] == failed
 
 
 def test_a_verdict_at_a_runs_end_knows_nothing_of_later_runs():

@@ -31,17 +31,17 @@ async def test_version_1_opens_whole_and_still_knows_its_results(folder):
     assert await eventually(duplicates) == TESTS
     await pipeline.stop()
 
-    project = pipeline.engine.fleet.projects["p"]
-    ledger = project.ledger
+    project = pipeline.engine.judge_stage.projects["p"]
+    store = project.store
     assert project.totals.outcomes == {"pass": RUNS * TESTS - 21, "fail": 21}
     assert project.tallies.outcomes(project.tallies.window("24h")) == project.totals.outcomes
-    assert all(run.complete for run in ledger.runs.values())
-    assert ledger.resets == {("gpu-1", "0"): START}
-    assert (ledger.failures[0].message, ledger.failures[0].labels) == (
+    assert all(run.complete for run in store.runs.values())
+    assert store.resets == {("gpu-1", "0"): START}
+    assert (store.failures[0].message, store.failures[0].labels) == (
         "shapes differ",
         {"team": "ops"},
     )
-    readings = ledger.readings.of(ledger.find_test("", "test_0"))["error", "bf16"]
+    readings = store.readings.of(store.find_test("", "test_0"))["error", "bf16"]
     assert readings["value"].tolist() == [0.25] * RUNS
     (finding,) = pipeline.findings()
     # Raised again, it would bear the time of the last run.

@@ -6,20 +6,22 @@ import zlib
 import msgspec
 
 from tests.support.events import START, Stages
-from whyred.demo.model import Case, Commit, Machine
+from whyred.demo.model import Machine, Revision, SimulatedTest
 from whyred.demo.simulator import Fleet
 from whyred.events.times import HOUR
 from whyred.settings import Settings
 from whyred.stages.replay import replay
 
-CASES = [Case(f"suite_{number // 4}", f"test_{number}", 1 + number % 5) for number in range(24)]
+TESTS = [
+    SimulatedTest(f"suite_{number // 4}", f"test_{number}", 1 + number % 5) for number in range(24)
+]
 
 
 def simulate(*faults, runs=120, cards=3, shuffled=True, seed=1, change=lambda number: ""):
     """A run an hour, on three hosts. `change` names the change that a run tests."""
     machines = [Machine(f"host-{number}", "gpu", cards) for number in range(3)]
-    fleet = Fleet("p", machines, CASES, faults, random.Random(seed), START, shuffled, retries=0)
-    return list(fleet.play(Commit(f"c{n}", n * HOUR, change(n)) for n in range(runs)))
+    fleet = Fleet("p", machines, TESTS, faults, random.Random(seed), START, shuffled, retries=0)
+    return list(fleet.play(Revision(f"c{n}", n * HOUR, change(n)) for n in range(runs)))
 
 
 def during(fault, first_hour, last_hour):
@@ -57,12 +59,12 @@ def in_partitions(events, count=4):
 
 def restarted(stages):
     stages.save()
-    stages.crash_fleet_stage()
+    stages.crash_judge_stage()
     return stages.run()
 
 
 def verdicts(project, message):
     """Of the failures with this message."""
-    failures = [each for each in project.ledger.failures if each.message == message]
+    failures = [each for each in project.store.failures if each.message == message]
     assert failures
     return [project.judge.explain(failure) for failure in failures]

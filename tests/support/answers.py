@@ -37,6 +37,6 @@ def ask(project, question, **parameters):
 
 
 def raise_finding(project, kind, clock=START, evidence=None, **subject):
-    return project.book.open(
+    return project.findings.open(
         kind, subject, clock=clock, since=clock, summary="It is so.", evidence=evidence or {}
     )

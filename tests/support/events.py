@@ -7,8 +7,8 @@ import orjson
 from whyred.checkpoint.batches import encode_records
 from whyred.events.times import DAY
 from whyred.settings import Settings
-from whyred.stages.dedup.stage import TestStage
-from whyred.stages.judge import FleetStage
+from whyred.stages.dedup.stage import DedupStage
+from whyred.stages.judge import JudgeStage
 from whyred.stages.records import Record
 
 START = 1_704_067_200  # 2024-01-01T00:00:00Z
@@ -82,28 +82,30 @@ class Stages:
         self.settings = settings or Settings()
         self.now = NOW
         self.results, self.evidence = [], []
-        self.test_store, self.fleet_store = Store(), Store()
-        self.crash_test_stage()
-        self.crash_fleet_stage()
+        self.dedup_store, self.judge_store = Store(), Store()
+        self.crash_dedup_stage()
+        self.crash_judge_stage()
 
-    def crash_test_stage(self):
-        self.tests = self.test_store.load(TestStage(self.settings))
+    def crash_dedup_stage(self):
+        self.dedup_stage = self.dedup_store.load(DedupStage(self.settings))
 
-    def crash_fleet_stage(self):
-        self.fleet = self.fleet_store.load(FleetStage(self.settings))
+    def crash_judge_stage(self):
+        self.judge_stage = self.judge_store.load(JudgeStage(self.settings))
 
     def send(self, events):
         self.results.append(Record(len(self.results), b"\n".join(lines(events)), self.now))
         return self.run()
 
     def run(self):
-        for batch in self.tests.process(self.results[self.tests.next_offset :]).evidence:
+        for batch in self.dedup_stage.process(
+            self.results[self.dedup_stage.next_offset :]
+        ).evidence:
             for value in encode_records(batch):
                 self.evidence.append(Record(len(self.evidence), value, self.now))
-        self.fleet.process(self.evidence[self.fleet.next_offset :], self.now)
-        self.fleet.tick(self.now)
-        return self.fleet.projects.get("p")
+        self.judge_stage.process(self.evidence[self.judge_stage.next_offset :], self.now)
+        self.judge_stage.tick(self.now)
+        return self.judge_stage.projects.get("p")
 
     def save(self):
-        self.test_store.save(self.tests)
-        self.fleet_store.save(self.fleet)
+        self.dedup_store.save(self.dedup_stage)
+        self.judge_store.save(self.judge_stage)

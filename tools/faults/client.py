@@ -13,7 +13,7 @@ from tools.faults import BrokenPromiseError
 from tools.stack.network import open_url
 
 NO_ANSWER = 0
-PATIENCE = 300
+TIMEOUT = 300
 Json = dict[str, Any]
 T = TypeVar("T")
 
@@ -39,7 +39,7 @@ def request(url: str, body: bytes | None = None, timeout: float = 45) -> Answer:
         return Answer(NO_ANSWER, b"")
 
 
-def eventually(condition: Callable[[], T | None], what: str, timeout: float = PATIENCE) -> T:
+def eventually(condition: Callable[[], T | None], what: str, timeout: float = TIMEOUT) -> T:
     """The condition's first true value."""
     deadline = time.monotonic() + timeout
     while not (value := condition()):

@@ -7,7 +7,7 @@ from pathlib import Path
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
 
 from tools.faults import BrokenPromiseError
-from tools.faults.client import PATIENCE
+from tools.faults.client import TIMEOUT
 from tools.faults.disk import Disk
 from tools.faults.input_faults import INPUT_FAULTS
 from tools.faults.process_faults import SERVER_FAULTS, Fault, wait_for_a_refusal
@@ -63,7 +63,7 @@ async def _kill_in_a_checkpoint(cluster: Cluster, changelog: str) -> None:
                 unfinished.add(place)
         return bool(fetched)
 
-    async with asyncio.timeout(PATIENCE), consumer:
+    async with asyncio.timeout(TIMEOUT), consumer:
         consumer.assign(places)
         while not unfinished:
             for worker in cluster.workers:

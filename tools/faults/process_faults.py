@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from tools.faults import BrokenPromiseError
-from tools.faults.client import PATIENCE, eventually
+from tools.faults.client import TIMEOUT, eventually
 from tools.faults.input_faults import INPUT_FAULTS
 from tools.faults.scene import Scene
 from tools.faults.systems import SingleProcess, System
@@ -33,7 +33,7 @@ def freeze_the_server(scene: Scene[System]) -> None:
 def kill_the_server_as_it_writes(scene: Scene[SingleProcess]) -> None:
     """Log records and checkpoints both go through SQLite's write-ahead file."""
     journal = scene.system.data / f"{FILE_NAME}-wal"
-    written, deadline = journal.stat().st_mtime_ns, time.monotonic() + PATIENCE
+    written, deadline = journal.stat().st_mtime_ns, time.monotonic() + TIMEOUT
     while journal.stat().st_mtime_ns == written:
         if time.monotonic() > deadline:
             raise BrokenPromiseError("the server has stopped writing")

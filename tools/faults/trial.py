@@ -89,7 +89,7 @@ def _wait_for_count(system: System, project: str, results: int) -> None:
 
 
 class Trial:
-    """`patience` is how long a wrong count or finding is given to come right."""
+    """`timeout` is how long a wrong count or finding is given to come right."""
 
     def __init__(
         self,
@@ -97,10 +97,10 @@ class Trial:
         undisturbed: set[Blame],
         seed: int,
         say: Callable[[str], None] = print,
-        patience: float = 90,
+        timeout: float = 90,
     ) -> None:
         self._stream, self._undisturbed, self._seed = stream, undisturbed, seed
-        self._say, self._patience = say, patience
+        self._say, self._timeout = say, timeout
 
     def run(self, place: Place, faults: list[Fault], folder: Path) -> Report:
         system, disk = place
@@ -151,7 +151,7 @@ class Trial:
 
         # A loss never catches up, and the comparison then says what is missing.
         with suppress(BrokenPromiseError):
-            eventually(caught_up, "the counts", self._patience)
+            eventually(caught_up, "the counts", self._timeout)
         # A double may still be on its way.
         time.sleep(2)
         return census.compare(scene.system.api)
@@ -161,7 +161,7 @@ class Trial:
             return open_findings(system.api, PROJECTS) == self._undisturbed
 
         with suppress(BrokenPromiseError):
-            eventually(as_undisturbed, "the findings", self._patience)
+            eventually(as_undisturbed, "the findings", self._timeout)
         return open_findings(system.api, PROJECTS)
 
 

@@ -8,7 +8,7 @@ import msgspec
 import numpy as np
 from msgspec import Struct
 
-from whyred.checkpoint.envelope import Kind, seal, unseal
+from whyred.checkpoint.envelope import BlobKind, seal, unseal
 from whyred.events.model import Notice
 from whyred.events.wire import RECORD_BYTES
 from whyred.store.arrays import Array
@@ -18,11 +18,20 @@ from whyred.store.batch.columns import (
     Announcement,
     Batch,
     Detail,
-    LaneKey,
-    LegKey,
+    PartKey,
+    SlotKey,
 )
 
-_WHOLE_NUMBERS = ("position", "test", "leg", "lane", "attempt", "repeat", "outcome")
+# Each column of whole numbers by its stored name, which is part of the format.
+_WHOLE_NUMBERS = {
+    "position": "position",
+    "test": "test",
+    "leg": "part",
+    "lane": "slot",
+    "attempt": "attempt",
+    "repeat": "repeat",
+    "outcome": "outcome",
+}
 _ROWS_PER_RECORD = RECORD_BYTES // 30
 
 
@@ -34,15 +43,15 @@ class _Column(Struct, array_like=True):
     rest: bytes
 
 
-class _Tables(Struct):
-    legs: list[LegKey]
-    lanes: list[LaneKey]
+class _Tables(Struct, rename={"parts": "legs", "slots": "lanes"}):
+    parts: list[PartKey]
+    slots: list[SlotKey]
     names: dict[int, Announcement]
     details: dict[int, Detail]
     notices: list[tuple[int, Notice]]
 
 
-class _Stored(Struct):
+class _StoredBatch(Struct):
     project: str
     source: int
     count: int
@@ -56,22 +65,24 @@ _decode_tables = msgspec.msgpack.Decoder(_Tables).decode
 
 def encode_batch(batch: Batch) -> bytes:
     rows = batch.rows
-    columns = {name: _pack(rows[name]) for name in _WHOLE_NUMBERS}
+    columns = {key: _pack(rows[name]) for key, name in _WHOLE_NUMBERS.items()}
     columns["time"] = _pack((rows["time"] * TICKS_PER_SECOND).astype(np.int64))
     columns["duration"] = _pack(rows["duration"].view(np.uint16))
     columns["repeats"] = _pack(batch.repeats)
     details = {row: batch.details[row] for row in np.flatnonzero(batch.details).tolist()}
-    tables = _Tables(batch.legs, batch.lanes, batch.names, details, batch.notices)
+    tables = _Tables(batch.parts, batch.slots, batch.names, details, batch.notices)
     deflated = zlib.compress(msgspec.msgpack.encode(tables), 1)
-    stored = _Stored(batch.project, batch.source, len(rows), columns, len(batch.repeats), deflated)
-    return seal(Kind.BATCH, stored)
+    stored = _StoredBatch(
+        batch.project, batch.source, len(rows), columns, len(batch.repeats), deflated
+    )
+    return seal(BlobKind.BATCH, stored)
 
 
 def decode_batch(blob: bytes) -> Batch:
-    stored = unseal(blob, Kind.BATCH, _Stored)
+    stored = unseal(blob, BlobKind.BATCH, _StoredBatch)
     rows = np.empty(stored.count, ROW)
-    for name in _WHOLE_NUMBERS:
-        rows[name] = _unpack(stored.columns[name], stored.count)
+    for key, name in _WHOLE_NUMBERS.items():
+        rows[name] = _unpack(stored.columns[key], stored.count)
     rows["time"] = _unpack(stored.columns["time"], stored.count) / TICKS_PER_SECOND
     rows["duration"].view(np.uint16)[:] = _unpack(stored.columns["duration"], stored.count)
     repeats = _unpack(stored.columns["repeats"], stored.repeat_count).astype(np.int64)
@@ -84,8 +95,8 @@ def decode_batch(blob: bytes) -> Batch:
         source=stored.source,
         rows=rows,
         details=details,
-        legs=tables.legs,
-        lanes=tables.lanes,
+        parts=tables.parts,
+        slots=tables.slots,
         names=tables.names,
         repeats=repeats,
         notices=tables.notices,

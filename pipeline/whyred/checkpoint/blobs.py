@@ -25,7 +25,7 @@ class Checkpoint(NamedTuple):
         return len(self.head) + sum(map(len, self.added.values()))
 
 
-class Shelf:
+class BlobStore:
     """Numbers blobs. Encoding waits for the checkpoint, since many are merged away before it."""
 
     def __init__(self) -> None:
@@ -54,66 +54,66 @@ class Shelf:
 
 
 @dataclass
-class Piece(Generic[T]):
+class Delta(Generic[T]):
     blob_id: int
     value: T
     size: int
 
 
-class Series(Generic[T]):
+class DeltaLog(Generic[T]):
     """Appended deltas, rolled up as they pile up so that their number stays logarithmic.
 
-    Once the deltas add up to `full` they become one last piece, which `append` hands back:
+    Once the deltas add up to `full` they become one last delta, which `append` hands back:
     it is never rewritten, so checkpoint cost follows new data and not the state's size.
     """
 
     def __init__(
         self,
-        shelf: Shelf,
+        blob_store: BlobStore,
         merge: Callable[[Sequence[T]], T],
         encode: Callable[[T], bytes],
         measure: Callable[[T], int],
         full: float,
     ) -> None:
-        self.pieces: list[Piece[T]] = []
-        self._shelf, self._full = shelf, full
+        self.deltas: list[Delta[T]] = []
+        self._blob_store, self._full = blob_store, full
         self._merge, self._encode, self._measure = merge, encode, measure
 
     @property
     def size(self) -> int:
-        return sum(piece.size for piece in self.pieces)
+        return sum(delta.size for delta in self.deltas)
 
-    def append(self, value: T) -> Piece[T] | None:
+    def append(self, value: T) -> Delta[T] | None:
         self._put(value)
         if self.size >= self._full:
-            self._roll_up(len(self.pieces))
-        while len(self.pieces) >= _FAN_IN and self._tail_is_even():
+            self._roll_up(len(self.deltas))
+        while len(self.deltas) >= _FAN_IN and self._tail_is_even():
             self._roll_up(_FAN_IN)
         return self._pop_full()
 
-    def adopt(self, blob_id: int, value: T) -> Piece[T] | None:
-        """Take back a stored piece. Like `append`, hands it back if it is full."""
-        self.pieces.append(Piece(blob_id, value, self._measure(value)))
+    def adopt(self, blob_id: int, value: T) -> Delta[T] | None:
+        """Take back a stored delta. Like `append`, hands it back if it is full."""
+        self.deltas.append(Delta(blob_id, value, self._measure(value)))
         return self._pop_full()
 
     def clear(self) -> None:
-        while self.pieces:
-            self._shelf.remove(self.pieces.pop().blob_id)
+        while self.deltas:
+            self._blob_store.remove(self.deltas.pop().blob_id)
 
     def _tail_is_even(self) -> bool:
-        oldest, *rest = self.pieces[-_FAN_IN:]
-        return oldest.size <= sum(piece.size for piece in rest)
+        oldest, *rest = self.deltas[-_FAN_IN:]
+        return oldest.size <= sum(delta.size for delta in rest)
 
-    def _pop_full(self) -> Piece[T] | None:
-        return self.pieces.pop() if self.pieces[-1].size >= self._full else None
+    def _pop_full(self) -> Delta[T] | None:
+        return self.deltas.pop() if self.deltas[-1].size >= self._full else None
 
     def _put(self, value: T) -> None:
-        blob_id = self._shelf.put(partial(self._encode, value))
-        self.pieces.append(Piece(blob_id, value, self._measure(value)))
+        blob_id = self._blob_store.put(partial(self._encode, value))
+        self.deltas.append(Delta(blob_id, value, self._measure(value)))
 
     def _roll_up(self, count: int) -> None:
         if count > 1:
-            tail, self.pieces[-count:] = self.pieces[-count:], []
-            for piece in tail:
-                self._shelf.remove(piece.blob_id)
-            self._put(self._merge([piece.value for piece in tail]))
+            tail, self.deltas[-count:] = self.deltas[-count:], []
+            for delta in tail:
+                self._blob_store.remove(delta.blob_id)
+            self._put(self._merge([delta.value for delta in tail]))

@@ -15,24 +15,24 @@ _FRAME = struct.Struct("<2scBI")
 T = TypeVar("T")
 
 
-class Kind(Enum):
+class BlobKind(Enum):
     BATCH = b"B"
     SEEN = b"S"
     FINDINGS = b"F"
-    TEST_HEAD = b"t"
-    FLEET_HEAD = b"f"
+    DEDUP_HEAD = b"t"
+    JUDGE_HEAD = b"f"
 
 
-def seal(kind: Kind, value: Any) -> bytes:
+def seal(kind: BlobKind, value: Any) -> bytes:
     body = msgspec.msgpack.encode(value)
     return _FRAME.pack(_MAGIC, kind.value, VERSION, zlib.crc32(body)) + body
 
 
-def is_kind(blob: bytes, kind: Kind) -> bool:
+def is_kind(blob: bytes, kind: BlobKind) -> bool:
     return blob[:3] == _MAGIC + kind.value
 
 
-def unseal(blob: bytes, kind: Kind, shape: type[T]) -> T:
+def unseal(blob: bytes, kind: BlobKind, shape: type[T]) -> T:
     what = f"a stored {kind.name.lower().replace('_', ' ')} record"
     if len(blob) < _FRAME.size or not is_kind(blob, kind):
         raise StoredFormatError(f"expected {what}, and found something else")

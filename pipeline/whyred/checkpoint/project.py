@@ -9,8 +9,8 @@ import numpy as np
 from msgspec import Struct
 
 from whyred.checkpoint.batches import encode_batch
-from whyred.checkpoint.blobs import Piece, Series, Shelf
-from whyred.checkpoint.envelope import Kind, seal, unseal
+from whyred.checkpoint.blobs import BlobStore, Delta, DeltaLog
+from whyred.checkpoint.envelope import BlobKind, seal, unseal
 from whyred.events.finding import Finding
 from whyred.events.times import DAY
 from whyred.store.batch.columns import Batch, concatenate
@@ -29,17 +29,17 @@ class _StoredFindings(Struct):
 
 
 def decode_findings(blob: bytes) -> tuple[str, FindingChanges]:
-    stored = unseal(blob, Kind.FINDINGS, _StoredFindings)
+    stored = unseal(blob, BlobKind.FINDINGS, _StoredFindings)
     changes = msgspec.msgpack.decode(zlib.decompress(stored.changes), type=FindingChanges)
     return stored.project, changes
 
 
-class Journal:
-    def __init__(self, project: str, shelf: Shelf) -> None:
-        self._project, self._shelf = project, shelf
-        self._batches = Series(shelf, concatenate, encode_batch, _size, _FULL_BATCH)
+class ProjectCheckpoint:
+    def __init__(self, project: str, blob_store: BlobStore) -> None:
+        self._project, self._blob_store = project, blob_store
+        self._batches = DeltaLog(blob_store, concatenate, encode_batch, _size, _FULL_BATCH)
         self._full: dict[int, float] = {}  # the newest time in each full blob
-        self._findings = Series(shelf, _merge_changes, self._encode_findings, len, math.inf)
+        self._findings = DeltaLog(blob_store, _merge_changes, self._encode_findings, len, math.inf)
 
     def add_batch(self, batch: Batch) -> None:
         # Positions have done their work, and a column of zeros takes no room.
@@ -67,24 +67,24 @@ class Journal:
 
     def stored_findings(self) -> list[Finding]:
         """Oldest first."""
-        latest = _merge_changes([piece.value for piece in self._findings.pieces])
+        latest = _merge_changes([delta.value for delta in self._findings.deltas])
         findings = [msgspec.json.decode(each, type=Finding) for each in latest.values() if each]
         return sorted(findings, key=lambda finding: (finding.opened, finding.closed is None))
 
     def expire(self, horizon: float) -> None:
         for blob_id in [blob_id for blob_id, newest in self._full.items() if newest < horizon]:
             del self._full[blob_id]
-            self._shelf.remove(blob_id)
-        if all(_newest(piece.value) < horizon for piece in self._batches.pieces):
+            self._blob_store.remove(blob_id)
+        if all(_newest(delta.value) < horizon for delta in self._batches.deltas):
             self._batches.clear()
 
-    def _keep_full(self, piece: Piece[Batch] | None) -> None:
-        if piece:
-            self._full[piece.blob_id] = _newest(piece.value)
+    def _keep_full(self, delta: Delta[Batch] | None) -> None:
+        if delta:
+            self._full[delta.blob_id] = _newest(delta.value)
 
     def _encode_findings(self, changes: FindingChanges) -> bytes:
         deflated = zlib.compress(msgspec.msgpack.encode(changes), 1)
-        return seal(Kind.FINDINGS, _StoredFindings(self._project, deflated))
+        return seal(BlobKind.FINDINGS, _StoredFindings(self._project, deflated))
 
 
 def _merge_changes(deltas: Sequence[FindingChanges]) -> FindingChanges:

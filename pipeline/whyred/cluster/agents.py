@@ -12,7 +12,7 @@ from whyred.kafka.topics import Topics
 from whyred.settings.kafka import Kafka
 
 
-class Host(Protocol):
+class PartitionOwner(Protocol):
     """What the app tells the worker, and asks of it."""
 
     def wanted(self, place: TP) -> int | None:
@@ -33,8 +33,8 @@ class Host(Protocol):
         """It must not raise: Faust would restart the agent, and carry on without the records."""
 
 
-def make_app(servers: str, settings: Kafka, host: Host) -> App:
-    app = App(servers, settings, host.wanted)
+def make_app(servers: str, settings: Kafka, owner: PartitionOwner) -> App:
+    app = App(servers, settings, owner.wanted)
     topics = Topics.of(settings)
 
     for name, source, changelog in (
@@ -45,17 +45,17 @@ def make_app(servers: str, settings: Kafka, host: Host) -> App:
         @app.agent(app.topic(source, acks=False), name=f"{name}-stage")
         async def stage(bundles: AsyncIterable[Bundle]) -> None:
             async for bundle in bundles:
-                await host.take(bundle)
+                await owner.take(bundle)
 
-        app.tables.add(_StageTable(app, f"{name}-state", changelog, host))
+        app.tables.add(_StageTable(app, f"{name}-state", changelog, owner))
 
     @app.on_partitions_revoked.connect
     async def revoking(*_: object, **__: object) -> None:
-        await host.revoking()
+        await owner.revoking()
 
     @app.on_rebalance_complete.connect
     async def recovered(*_: object, **__: object) -> None:
-        await host.recovered()
+        await owner.recovered()
 
     return app
 
@@ -67,24 +67,24 @@ class _StageStore(MemoryStore[bytes, bytes]):
 
     def __init__(self, table: "_StageTable") -> None:
         super().__init__("memory:", table.app, table, loop=table.loop)
-        self._host = table.host
+        self._owner = table.owner
 
     async def on_rebalance(self, assigned: set[TP], *_: Any) -> None:
-        self._host.assigned(assigned)
+        self._owner.assigned(assigned)
 
     def persisted_offset(self, tp: TP) -> int:
-        return self._host.changelog_offset(tp) - 1
+        return self._owner.changelog_offset(tp) - 1
 
     def apply_changelog_batch(self, batch: Iterable[Any], *_: Any, **__: Any) -> None:
         for event in batch:
-            self._host.recover(event.value)
+            self._owner.recover(event.value)
 
 
 class _StageTable(Table[bytes, bytes]):
     logger = FAUST_LOG
 
-    def __init__(self, app: App, name: str, changelog: str, host: Host) -> None:
-        self.host = host
+    def __init__(self, app: App, name: str, changelog: str, owner: PartitionOwner) -> None:
+        self.owner = owner
         # A buffer of 1 would have Faust keep reading the changelog after recovery.
         topic = app.topic(changelog, acks=False)
         super().__init__(app, name=name, changelog_topic=topic, recovery_buffer_size=2)

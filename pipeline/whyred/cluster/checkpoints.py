@@ -25,7 +25,7 @@ CLAIM = b"claim"
 COMMIT = b"commit/"
 
 
-class Place(NamedTuple):
+class BlobLocation(NamedTuple):
     """Which generation wrote a blob, and in how many parts."""
 
     generation: int
@@ -36,7 +36,7 @@ class Manifest(Struct):
     """The stage's head, and each of its live blobs by id."""
 
     head: bytes
-    blobs: dict[int, Place]
+    blobs: dict[int, BlobLocation]
 
 
 class Commit(Stored):
@@ -49,7 +49,7 @@ class Commit(Stored):
     manifest: bytes
 
 
-def blob_keys(blob_id: int, place: Place) -> list[bytes]:
+def blob_keys(blob_id: int, place: BlobLocation) -> list[bytes]:
     return [b"blob/%d/%d/%d" % (place.generation, blob_id, part) for part in range(place.parts)]
 
 
@@ -138,7 +138,7 @@ class Changelog:
         self._next_offset = 0
         self._parent: int | None = None
         self._number = 0
-        self._blobs: dict[int, Place] = {}
+        self._blobs: dict[int, BlobLocation] = {}
         # To be removed once the next commit is confirmed.
         self._garbage: list[bytes] = []
 
@@ -171,7 +171,7 @@ class Changelog:
         entries: list[Entry] = []
         for blob_id, blob in checkpoint.added.items():
             parts = self._split(blob)
-            self._blobs[blob_id] = Place(self.generation, len(parts))
+            self._blobs[blob_id] = BlobLocation(self.generation, len(parts))
             entries += map(Entry, blob_keys(blob_id, self._blobs[blob_id]), parts)
         for blob_id in checkpoint.removed:
             self._garbage += blob_keys(blob_id, self._blobs.pop(blob_id))

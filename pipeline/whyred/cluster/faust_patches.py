@@ -18,7 +18,7 @@ from faust.types import TP, ConsumerMessage
 from whyred.cluster.assignment import deal
 from whyred.cluster.log import Fetched, stop_consumer
 from whyred.kafka.connection import client_options
-from whyred.kafka.patches import mend
+from whyred.kafka.patches import patch_client
 from whyred.kafka.topics import group_of
 from whyred.settings.kafka import Kafka
 
@@ -180,7 +180,7 @@ class _ConsumerThread(driver.AIOKafkaConsumerThread):
             request_timeout_ms=max(session, 30_000) + 10_000,
             retry_backoff_ms=250,
         )
-        mend(consumer._client)
+        patch_client(consumer._client)
         return consumer
 
     async def on_thread_stop(self) -> None:
@@ -189,7 +189,7 @@ class _ConsumerThread(driver.AIOKafkaConsumerThread):
         await super().on_thread_stop()
 
 
-class _Transport(driver.Transport):
+class _FaustTransport(driver.Transport):
     Consumer = GatedConsumer
 
 
@@ -236,8 +236,8 @@ class App(faust.App):
             value_serializer="raw",
         )
 
-    def _new_transport(self) -> _Transport:
-        return _Transport(self.conf.broker_consumer, self)
+    def _new_transport(self) -> _FaustTransport:
+        return _FaustTransport(self.conf.broker_consumer, self)
 
     def _create_directories(self) -> None:
         """A worker keeps nothing on disk."""

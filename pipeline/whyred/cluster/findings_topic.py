@@ -26,11 +26,11 @@ from whyred.kafka.writer import Entry
 from whyred.settings.kafka import Kafka
 
 
-class Owner(Stored):
+class OwnerRecord(Stored):
     url: str
 
 
-class Posted(Stored):
+class FindingRecord(Stored):
     finding: Finding
 
 
@@ -48,7 +48,7 @@ def _parse(key: bytes | None) -> _Key | None:
         return None
 
 
-class Publisher:
+class FindingsWriter:
     """`draft` notes things as they are now, and `publish` posts what was drafted."""
 
     def __init__(self, log: Log, generation: int, url: str) -> None:
@@ -76,7 +76,7 @@ class Publisher:
         drafts, self._drafts = self._drafts, []
         await self._log.append(drafts)
         if not self._announced:
-            await self._log.append([Entry(self._key("owner"), encode(Owner(url=self._url)))])
+            await self._log.append([Entry(self._key("owner"), encode(OwnerRecord(url=self._url)))])
             await self._log.append([Entry(key, None) for key in await self._earlier_keys()])
             self._announced = True
 
@@ -95,14 +95,14 @@ class Publisher:
 
 
 def _encode_finding(finding: Finding) -> bytes:
-    value = encode(Posted(finding=replace(finding, memo={})))
+    value = encode(FindingRecord(finding=replace(finding, memo={})))
     if len(value) > RECORD_BYTES:
-        return encode(Posted(finding=replace(finding, memo={}, evidence={})))
+        return encode(FindingRecord(finding=replace(finding, memo={}, evidence={})))
     return value
 
 
 @dataclass
-class Edition:
+class Snapshot:
     """What one generation has posted."""
 
     url: str = ""
@@ -110,17 +110,17 @@ class Edition:
     findings: dict[tuple[str, str], Finding] = field(default_factory=dict)
 
 
-class Bulletin:
+class FindingsView:
     """A reader's view of one partition."""
 
     def __init__(self, topic: str) -> None:
         self._topic = topic
-        self._editions: dict[int, Edition] = defaultdict(Edition)
+        self._snapshots: dict[int, Snapshot] = defaultdict(Snapshot)
         self._generation = -1
 
     @property
-    def current(self) -> Edition:
-        return self._editions[self._generation]
+    def current(self) -> Snapshot:
+        return self._snapshots[self._generation]
 
     def absorb(self, records: Iterable[Fetched]) -> None:
         for record in records:
@@ -128,42 +128,44 @@ class Bulletin:
                 self._take(key, record.value)
 
     def _take(self, key: _Key, value: bytes | None) -> None:
-        edition = self._editions[key.generation]
+        snapshot = self._snapshots[key.generation]
         if value is None:
-            edition.findings.pop((key.project, key.finding), None)
+            snapshot.findings.pop((key.project, key.finding), None)
             if key.kind == "project":
-                edition.projects.discard(key.project)
+                snapshot.projects.discard(key.project)
         elif key.kind == "finding":
-            edition.findings[key.project, key.finding] = decode(value, Posted, self._topic).finding
+            snapshot.findings[key.project, key.finding] = decode(
+                value, FindingRecord, self._topic
+            ).finding
         elif key.kind == "project":
-            edition.projects.add(key.project)
+            snapshot.projects.add(key.project)
         elif key.kind == "owner":
-            edition.url = decode(value, Owner, self._topic).url
+            snapshot.url = decode(value, OwnerRecord, self._topic).url
             self._generation = key.generation
-            for earlier in [each for each in self._editions if each < key.generation]:
-                del self._editions[earlier]
+            for earlier in [each for each in self._snapshots if each < key.generation]:
+                del self._snapshots[earlier]
 
 
 _CHECK_SECONDS = 2
-_PATIENCE_SECONDS = 10
+_TIMEOUT_SECONDS = 10
 _CATCHING_UP = "catching up with the findings"
 log = logging.getLogger(__name__)
 
 
-class Follower:
+class FindingsConsumer:
     """While Kafka is away it keeps what it last knew, so that no alert resolves for that."""
 
     def __init__(self, servers: str, settings: Kafka) -> None:
         self.trouble: str | None = _CATCHING_UP
         self._servers, self._settings = servers, settings
         self._topic = Topics.of(settings).findings
-        self._bulletins: list[Bulletin] | None = None
+        self._views: list[FindingsView] | None = None
 
-    def editions(self) -> list[Edition]:
+    def snapshots(self) -> list[Snapshot]:
         """One for each partition. Raises UnavailableError until it has caught up."""
-        if self._bulletins is None:
+        if self._views is None:
             raise UnavailableError(_CATCHING_UP)
-        return [bulletin.current for bulletin in self._bulletins]
+        return [view.current for view in self._views]
 
     async def run(self) -> None:
         while True:
@@ -183,14 +185,14 @@ class Follower:
         """From the start of the topic, until it is replaced."""
         topic = await self._describe(admin)
         places = [TopicPartition(self._topic, i) for i in range(topic.partitions)]
-        bulletins = [Bulletin(self._topic) for _ in places]
+        views = [FindingsView(self._topic) for _ in places]
         consumer.assign(places)
         behind = await consumer.end_offsets(places)
         checked = time.monotonic()
         while True:
             for place, records in (await consumer.getmany(timeout_ms=250)).items():
-                bulletins[place.partition].absorb(records)
-            async with asyncio.timeout(_PATIENCE_SECONDS):
+                views[place.partition].absorb(records)
+            async with asyncio.timeout(_TIMEOUT_SECONDS):
                 behind = {
                     at: end for at, end in behind.items() if await consumer.position(at) < end
                 }
@@ -199,7 +201,7 @@ class Follower:
                         return
                     checked = time.monotonic()
             if not behind:
-                self._bulletins, self.trouble = bulletins, None
+                self._views, self.trouble = views, None
 
     async def _describe(self, admin: Admin) -> Description:
         if topic := (await admin.describe([self._topic])).get(self._topic):

@@ -8,7 +8,7 @@ from urllib.parse import quote
 import aiohttp
 import orjson
 
-from whyred.cluster.findings_topic import Follower
+from whyred.cluster.findings_topic import FindingsConsumer
 from whyred.events.errors import BadQuestionError, NotFoundError, UnavailableError
 from whyred.events.finding import Finding, Json
 from whyred.events.partitioning import Routed
@@ -34,14 +34,14 @@ class KafkaPipeline:
         self.instruments = Instruments()
         self._servers, self._settings = servers, settings
         self._producer = ResultProducer(servers, settings.kafka)
-        self._follower = Follower(servers, settings.kafka)
+        self._consumer = FindingsConsumer(servers, settings.kafka)
 
     async def start(self) -> None:
         forbid_automatic_topics()
         await ensure_topics(self._servers, self._settings)
         await self._producer.start()
         self._http = aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(total=_ANSWER_SECONDS))
-        self._following = asyncio.create_task(self._follower.run())
+        self._following = asyncio.create_task(self._consumer.run())
 
     async def stop(self) -> None:
         self._following.cancel()
@@ -54,19 +54,19 @@ class KafkaPipeline:
         return self._following.exception() or RuntimeError("no longer following the findings")
 
     def unready(self) -> str | None:
-        return self._follower.trouble
+        return self._consumer.trouble
 
     async def publish(self, batch: Routed) -> None:
         await self._producer.send(batch)
 
     def projects(self) -> list[str]:
-        return sorted(name for edition in self._follower.editions() for name in edition.projects)
+        return sorted(name for snapshot in self._consumer.snapshots() for name in snapshot.projects)
 
     def findings(self, project: str | None = None) -> list[Finding]:
         return [
             finding
-            for edition in self._follower.editions()
-            for finding in edition.findings.values()
+            for snapshot in self._consumer.snapshots()
+            for finding in snapshot.findings.values()
             if project in (None, finding.project)
         ]
 
@@ -103,7 +103,7 @@ class KafkaPipeline:
         raise UnavailableError(f"the worker at {owner}: {answer.get('error', response.status)}")
 
     def _owner(self, project: str) -> str:
-        for edition in self._follower.editions():
-            if project in edition.projects:
-                return edition.url
+        for snapshot in self._consumer.snapshots():
+            if project in snapshot.projects:
+                return snapshot.url
         raise NotFoundError(f"there is no project {project!r}")

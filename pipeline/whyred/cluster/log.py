@@ -12,7 +12,7 @@ from aiokafka.errors import KafkaError
 
 from whyred.events.errors import UnavailableError
 from whyred.kafka.connection import client_options, connect, describe
-from whyred.kafka.patches import mend
+from whyred.kafka.patches import patch_client
 from whyred.kafka.writer import Entry, Writer
 from whyred.settings.kafka import Kafka
 
@@ -44,10 +44,10 @@ class Log(Protocol):
 
 
 class Brokers:
-    """An async context manager. Reading is tried again for `patience` seconds."""
+    """An async context manager. Reading is tried again for `retry_seconds` seconds."""
 
-    def __init__(self, servers: str, settings: Kafka, patience: float = 10) -> None:
-        self.servers, self.settings, self.patience = servers, settings, patience
+    def __init__(self, servers: str, settings: Kafka, retry_seconds: float = 10) -> None:
+        self.servers, self.settings, self.retry_seconds = servers, settings, retry_seconds
         self.writer = Writer(servers, settings)
         self.readers = asyncio.Semaphore(_READERS)
 
@@ -73,7 +73,7 @@ async def consuming(servers: str, settings: Kafka) -> AsyncIterator[AIOKafkaCons
         request_timeout_ms=20_000,
         retry_backoff_ms=250,
     )
-    mend(consumer._client)
+    patch_client(consumer._client)
     try:
         await connect(consumer.start, servers, settings)
         yield consumer
@@ -108,7 +108,7 @@ class _KafkaLog:
                         yield records
                 return
             except UnavailableError:
-                if time.monotonic() - progressed > self.brokers.patience:
+                if time.monotonic() - progressed > self.brokers.retry_seconds:
                     raise
                 await asyncio.sleep(0.5)
 

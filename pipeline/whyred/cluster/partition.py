@@ -13,7 +13,7 @@ from typing import ClassVar
 from whyred.checkpoint.batches import encode_records
 from whyred.cluster.checkpoints import Changelog, Saved
 from whyred.cluster.dead_letters import entry_for
-from whyred.cluster.findings_topic import Publisher
+from whyred.cluster.findings_topic import FindingsWriter
 from whyred.cluster.log import Brokers, Fetched
 from whyred.cluster.memory import trimming
 from whyred.cluster.placement import Layout
@@ -25,8 +25,8 @@ from whyred.kafka.topics import Topics
 from whyred.kafka.writer import Entry
 from whyred.metrics.instruments import Instruments
 from whyred.settings import Settings
-from whyred.stages.dedup.stage import Sifted, TestStage
-from whyred.stages.judge import FleetStage
+from whyred.stages.dedup.stage import DedupOutput, DedupStage
+from whyred.stages.judge import JudgeStage
 from whyred.stages.records import DeadLetter, Record, Stage, StageName
 from whyred.store.batch.columns import Batch
 
@@ -34,8 +34,8 @@ log = logging.getLogger(__name__)
 
 
 @dataclass
-class Surroundings:
-    """What a worker's shards share. `url` is where `serve` reaches this worker."""
+class WorkerContext:
+    """What a worker's partitions share. `url` is where `serve` reaches this worker."""
 
     settings: Settings
     topics: Topics
@@ -47,29 +47,29 @@ class Surroundings:
     url: str = ""
 
 
-class Shard(ABC):
+class Partition(ABC):
     """Call `take_over`, and then `keep` for as long as the partition is ours."""
 
     name: ClassVar[StageName]
     stage: Stage
 
-    def __init__(self, around: Surroundings, partition: int, source: str, changelog: str) -> None:
+    def __init__(self, context: WorkerContext, partition: int, source: str, changelog: str) -> None:
         self.partition, self.source = partition, source
-        self.changelog = Changelog(around.brokers.log(changelog, partition))
+        self.changelog = Changelog(context.brokers.log(changelog, partition))
         self.owned = False
-        # A checkpoint is also how a shard finds out that someone else has had its partition.
+        # A checkpoint is also how a worker finds out that another has owned the partition.
         self.in_doubt = False
         self.saved_offset = 0
-        self._around = around
+        self._context = context
         self._saving = asyncio.Lock()
         self._failure: Exception | None = None
 
     async def take_over(self) -> None:
         started = time.monotonic()
-        if saved := await self.changelog.claim(self._around.url):
+        if saved := await self.changelog.claim(self._context.url):
             # On a thread, so that the worker still answers, and stays in its group.
             loop = asyncio.get_running_loop()
-            await loop.run_in_executor(self._around.restorer, self._restore, saved)
+            await loop.run_in_executor(self._context.restorer, self._restore, saved)
         await self._begin()
         self.owned = True
         facts = {"stage": self.name, "partition": self.partition, "offset": self.stage.next_offset}
@@ -96,12 +96,12 @@ class Shard(ABC):
                 return
             started, self.in_doubt = time.monotonic(), False
             try:
-                with self._spoiled_by_errors(), self._around.watchdog.waiting_for("a checkpoint"):
+                with self._spoiled_by_errors(), self._context.watchdog.waiting_for("a checkpoint"):
                     size = await self._checkpoint()
             except Exception:
-                self._around.instruments.checkpoint_failed(self.name)
+                self._context.instruments.checkpoint_failed(self.name)
                 raise
-            self._around.instruments.checkpointed(self.name, size, time.monotonic() - started)
+            self._context.instruments.checkpointed(self.name, size, time.monotonic() - started)
 
     @abstractmethod
     async def keep(self) -> None:
@@ -134,7 +134,7 @@ class Shard(ABC):
     def _restore(self, saved: Saved) -> None:
         def blobs() -> Iterator[tuple[int, bytes]]:
             for blob in trimming(saved.blobs):
-                self._around.watchdog.progress()
+                self._context.watchdog.progress()
                 yield blob
 
         self.stage.restore(saved.head, blobs())
@@ -144,19 +144,19 @@ _TICK_SECONDS = 0.25
 _LOG_APPEND_TIME = 1
 
 
-class TestShard(Shard):
+class DedupPartition(Partition):
     __test__ = False  # not for pytest to collect
     name = "test"
-    stage: TestStage
+    stage: DedupStage
 
-    def __init__(self, around: Surroundings, partition: int) -> None:
-        super().__init__(around, partition, around.topics.results, around.topics.test_changelog)
-        self.stage = TestStage(around.settings, partition, around.layout.partitions)
+    def __init__(self, context: WorkerContext, partition: int) -> None:
+        super().__init__(context, partition, context.topics.results, context.topics.test_changelog)
+        self.stage = DedupStage(context.settings, partition, context.layout.partitions)
         self._delivery: asyncio.Task[None] | None = None
 
     async def keep(self) -> None:
         while True:
-            await asyncio.sleep(self._around.settings.kafka.checkpoint_seconds)
+            await asyncio.sleep(self._context.settings.kafka.checkpoint_seconds)
             await self.save()
 
     async def _process(self, records: Sequence[Fetched]) -> None:
@@ -187,31 +187,31 @@ class TestShard(Shard):
         if self._delivery:
             await asyncio.shield(self._delivery)
 
-    async def _deliver(self, sifted: Sifted, records: list[Record]) -> None:
-        around = self._around
+    async def _deliver(self, sifted: DedupOutput, records: list[Record]) -> None:
+        context = self._context
         sends = [self._send_evidence(batch) for batch in sifted.evidence]
         if sifted.forwards:
-            sends.append(append_lines(around.brokers.writer, self.source, sifted.forwards))
+            sends.append(append_lines(context.brokers.writer, self.source, sifted.forwards))
         if sifted.dead:
             sends.append(self._send_dead_letters(sifted.dead, records))
-        with around.watchdog.waiting_for("Kafka to confirm evidence"):
+        with context.watchdog.waiting_for("Kafka to confirm evidence"):
             await asyncio.gather(*sends)
         accepted = sum(len(b.rows) + len(b.repeats) + len(b.notices) for b in sifted.evidence)
-        around.instruments.received("topic", accepted, len(sifted.dead))
-        around.instruments.forwarded(sum(map(len, sifted.forwards.values())))
-        around.instruments.dead_lettered(len(sifted.dead))
+        context.instruments.received("topic", accepted, len(sifted.dead))
+        context.instruments.forwarded(sum(map(len, sifted.forwards.values())))
+        context.instruments.dead_lettered(len(sifted.dead))
 
     async def _send_evidence(self, batch: Batch) -> None:
-        partition = await self._around.layout.partition_of(batch.project)
-        evidence = self._around.brokers.log(self._around.topics.evidence, partition)
-        # One at a time: the fleet stage would skip for good a record that the next overtook.
+        partition = await self._context.layout.partition_of(batch.project)
+        evidence = self._context.brokers.log(self._context.topics.evidence, partition)
+        # One at a time: the judge stage would skip for good a record that the next overtook.
         for value in encode_records(batch):
             await evidence.append([Entry(batch.project.encode(), value)])
 
     async def _send_dead_letters(self, letters: list[DeadLetter], records: list[Record]) -> None:
         arrived = {record.offset: record.arrived for record in records}
         entries = (entry_for(dead, self.partition, arrived[dead.offset]) for dead in letters)
-        await self._around.brokers.log(self._around.topics.dead_letters).append(entries)
+        await self._context.brokers.log(self._context.topics.dead_letters).append(entries)
 
 
 def _arrival(record: Fetched, now: float) -> float:
@@ -219,17 +219,19 @@ def _arrival(record: Fetched, now: float) -> float:
     return min(record.timestamp / 1000, now) if record.timestamp_type == _LOG_APPEND_TIME else now
 
 
-class FleetShard(Shard):
+class JudgePartition(Partition):
     name = "fleet"
-    stage: FleetStage
+    stage: JudgeStage
 
-    def __init__(self, around: Surroundings, partition: int) -> None:
-        super().__init__(around, partition, around.topics.evidence, around.topics.fleet_changelog)
-        self.stage = FleetStage(around.settings)
+    def __init__(self, context: WorkerContext, partition: int) -> None:
+        super().__init__(
+            context, partition, context.topics.evidence, context.topics.fleet_changelog
+        )
+        self.stage = JudgeStage(context.settings)
 
     async def keep(self) -> None:
         saved = time.monotonic()
-        interval = self._around.settings.kafka.checkpoint_seconds
+        interval = self._context.settings.kafka.checkpoint_seconds
         while True:
             await asyncio.sleep(min(_TICK_SECONDS, interval))
             self.stage.tick(time.time())
@@ -239,12 +241,12 @@ class FleetShard(Shard):
                 await self.save()
 
     async def _begin(self) -> None:
-        findings = self._around.brokers.log(self._around.topics.findings, self.partition)
-        self._posts = Publisher(findings, self.changelog.generation, self._around.url)
+        findings = self._context.brokers.log(self._context.topics.findings, self.partition)
+        self._posts = FindingsWriter(findings, self.changelog.generation, self._context.url)
         everything = {
             (name, finding.id): finding
             for name, project in self.stage.projects.items()
-            for finding in project.book.findings.values()
+            for finding in project.findings.by_id.values()
         }
         self._posts.draft(self.stage.projects, everything)
         await super()._begin()

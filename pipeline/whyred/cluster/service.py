@@ -12,7 +12,7 @@ from yarl import URL
 
 from whyred.cluster.frontend import QUESTION_PATH
 from whyred.cluster.log import Brokers
-from whyred.cluster.partition import Surroundings
+from whyred.cluster.partition import WorkerContext
 from whyred.cluster.placement import Layout
 from whyred.cluster.watchdog import Watchdog
 from whyred.cluster.worker import Worker
@@ -43,8 +43,8 @@ async def run_worker(
     forbid_automatic_topics()
     found = await ensure_topics(servers, settings)
     stall_seconds = settings.kafka.stall_seconds
-    async with Brokers(servers, settings.kafka, patience=stall_seconds) as brokers:
-        around = Surroundings(
+    async with Brokers(servers, settings.kafka, retry_seconds=stall_seconds) as brokers:
+        context = WorkerContext(
             settings=settings,
             topics=Topics.of(settings.kafka),
             brokers=brokers,
@@ -53,14 +53,14 @@ async def run_worker(
             watchdog=Watchdog(stall_seconds),
             restorer=ThreadPoolExecutor(1, "whyred-restore"),
         )
-        around.watchdog.start()
-        await around.layout.open(found)
-        worker = Worker(around)
-        async with listening(_web_app(worker, around, insecure), address) as url:
-            around.url = advertise or reachable_url(url, servers)
-            log.info("listening", extra={"url": url, "advertised": around.url})
+        context.watchdog.start()
+        await context.layout.open(found)
+        worker = Worker(context)
+        async with listening(_web_app(worker, context, insecure), address) as url:
+            context.url = advertise or reachable_url(url, servers)
+            log.info("listening", extra={"url": url, "advertised": context.url})
             calm_the_collector()
-            await _work(worker, around.layout, stop)
+            await _work(worker, context.layout, stop)
     log.info("stopped")
 
 
@@ -76,23 +76,23 @@ async def _work(worker: Worker, layout: Layout, stop: asyncio.Event) -> None:
         raise worker.failure.result()
 
 
-def _web_app(worker: Worker, around: Surroundings, insecure: bool) -> web.Application:
+def _web_app(worker: Worker, context: WorkerContext, insecure: bool) -> web.Application:
     async def windows() -> bytes:
-        return expose_windows(worker.fleets(), around.settings.alerting)
+        return expose_windows(worker.judge_stages(), context.settings.alerting)
 
     async def question(request: web.Request) -> web.Response:
         project = request.query.get("project", "")
         require_read(request, project)
-        for fleet in worker.fleets():
-            if project in fleet.projects:
-                found = answer(fleet.judged(project), request.match_info["name"], request.query)
+        for stage in worker.judge_stages():
+            if project in stage.projects:
+                found = answer(stage.judged(project), request.match_info["name"], request.query)
                 return web.Response(body=orjson.dumps(found), content_type="application/json")
         raise UnavailableError(f"it does not hold the project {project!r} now")
 
-    guard = access_middleware(around.settings, insecure)
+    guard = access_middleware(context.settings, insecure)
     app = web.Application(middlewares=[refusal_middleware, guard])
     app.add_routes(health_routes(worker.unready))
-    scrape = metrics_handler(around.instruments, worker.unready, windows=windows)
+    scrape = metrics_handler(context.instruments, worker.unready, windows=windows)
     app.router.add_get("/metrics", scrape)
     app.router.add_get(QUESTION_PATH + "{name}", question)
     return app

@@ -1,4 +1,4 @@
-"""A worker's shards: taking them over, feeding them, and giving them up."""
+"""A worker's partitions: taking them over, feeding them, and giving them up."""
 
 import asyncio
 import logging
@@ -11,10 +11,10 @@ from whyred.cluster.agents import make_app
 from whyred.cluster.checkpoints import Changelog, DeposedError
 from whyred.cluster.faust_patches import Bundle
 from whyred.cluster.memory import keep_trimming, release_dropped_state
-from whyred.cluster.partition import FleetShard, Shard, Surroundings, TestShard
+from whyred.cluster.partition import DedupPartition, JudgePartition, Partition, WorkerContext
 from whyred.events.errors import UnavailableError
 from whyred.kafka.connection import describe
-from whyred.stages.judge import FleetStage
+from whyred.stages.judge import JudgeStage
 from whyred.stages.records import StageName
 
 _REPORT_SECONDS = 0.25
@@ -26,83 +26,89 @@ log = logging.getLogger(__name__)
 class Worker:
     """`failure` is set by whatever goes wrong. The process must then end, and save nothing."""
 
-    def __init__(self, around: Surroundings) -> None:
+    def __init__(self, context: WorkerContext) -> None:
         self.failure: asyncio.Future[BaseException] = asyncio.get_running_loop().create_future()
-        self._around = around
-        topics = around.topics
-        self._kinds = {topics.results: TestShard, topics.evidence: FleetShard}
+        self._context = context
+        topics = context.topics
+        self._kinds = {topics.results: DedupPartition, topics.evidence: JudgePartition}
         self._sources = {
             topics.test_changelog: topics.results,
             topics.fleet_changelog: topics.evidence,
         }
-        self._app = make_app(around.brokers.servers, around.settings.kafka, self)
-        self._shards: dict[TP, Shard] = {}
-        self._tenures: dict[TP, asyncio.Task[None]] = {}
-        self._chores: list[asyncio.Task[None]] = []
+        self._app = make_app(context.brokers.servers, context.settings.kafka, self)
+        self._partitions: dict[TP, Partition] = {}
+        self._ownerships: dict[TP, asyncio.Task[None]] = {}
+        self._tasks: list[asyncio.Task[None]] = []
         self._stopping = False
 
     def start(self) -> None:
-        chores = (self._run_app, self._keep_reporting, self._keep_verifying, self._keep_committing)
-        self._chores = [self._spawn(chore()) for chore in (*chores, keep_trimming)]
+        loops = (self._run_app, self._keep_reporting, self._keep_verifying, self._keep_committing)
+        self._tasks = [self._spawn(loop()) for loop in (*loops, keep_trimming)]
 
     async def stop(self) -> None:
         """Checkpoint, unless something has failed, and leave the group."""
         self._stopping = True
         if not self.failure.done():
             await self._hand_over()
-        tasks = [*self._chores, *self._tenures.values()]
+        tasks = [*self._tasks, *self._ownerships.values()]
         for task in tasks:
             task.cancel()
         await asyncio.gather(*tasks, return_exceptions=True)
         await self._app.stop()
 
     def unready(self) -> str | None:
-        watchdog = self._around.watchdog
+        watchdog = self._context.watchdog
         if self._stopping or self.failure.done():
             return "stopping"
         if self._app.rebalancing or not self._app.tables.actives_ready:
             return "joining the other workers"
-        for place, shard in self._shards.items():
-            if not shard.owned:
+        for place, partition in self._partitions.items():
+            if not partition.owned:
                 return f"taking over partition {place.partition} of {place.topic}"
             if self._app.consumer.silence(place) > watchdog.hiccup_seconds:
                 return f"waiting to fetch partition {place.partition} of {place.topic}"
         return watchdog.overdue()
 
-    def fleets(self) -> list[FleetStage]:
-        return [shard.stage for shard in self._owned() if isinstance(shard, FleetShard)]
+    def judge_stages(self) -> list[JudgeStage]:
+        return [
+            partition.stage for partition in self._owned() if isinstance(partition, JudgePartition)
+        ]
 
     def wanted(self, place: TP) -> int | None:
-        shard = self._shards.get(place)
-        return shard.stage.next_offset if shard and shard.owned and not self._stopping else None
+        partition = self._partitions.get(place)
+        return (
+            partition.stage.next_offset
+            if partition and partition.owned and not self._stopping
+            else None
+        )
 
     def changelog_offset(self, place: TP) -> int:
         changelog = self._changelog(place)
         return changelog.next_offset if changelog else 0
 
     def recover(self, bundle: Bundle) -> None:
-        self._around.watchdog.progress()
+        self._context.watchdog.progress()
         if changelog := self._changelog(bundle.place):
             changelog.absorb(bundle.start, bundle.records)
 
     def assigned(self, places: set[TP]) -> None:
-        """Shards that stay ours keep their state."""
-        lost = self._shards.keys() - places
+        """Partitions that stay ours keep their state."""
+        lost = self._partitions.keys() - places
         for place in lost:
-            del self._shards[place]
-            if place in self._tenures:
-                self._tenures.pop(place).cancel()
+            del self._partitions[place]
+            if place in self._ownerships:
+                self._ownerships.pop(place).cancel()
         if lost:
             _release_soon()
         for place in places:
-            if place in self._shards:
-                self._shards[place].in_doubt = True
-            elif place.topic in self._kinds and place.partition < self._around.layout.partitions:
-                self._new_shard(place)
+            if place in self._partitions:
+                self._partitions[place].in_doubt = True
+            elif place.topic in self._kinds and place.partition < self._context.layout.partitions:
+                self._new_partition(place)
 
     async def recovered(self) -> None:
-        for place in self._shards.keys() - self._tenures.keys():
-            self._tenures[place] = self._spawn(self._hold(place))
+        for place in self._partitions.keys() - self._ownerships.keys():
+            self._ownerships[place] = self._spawn(self._hold(place))
 
     async def revoking(self) -> None:
         if not self.failure.done():
@@ -113,38 +119,38 @@ class Worker:
         if wanted is None or bundle.start > wanted:
             self._app.consumer.rewind(bundle.place)
         elif not self.failure.done():
-            await self._guarded(self._shards[bundle.place].take(bundle.start, bundle.records))
+            await self._guarded(self._partitions[bundle.place].take(bundle.start, bundle.records))
 
     def _changelog(self, place: TP) -> Changelog | None:
-        shard = self._shards.get(TP(self._sources[place.topic], place.partition))
-        return shard.changelog if shard else None
+        partition = self._partitions.get(TP(self._sources[place.topic], place.partition))
+        return partition.changelog if partition else None
 
-    def _owned(self) -> list[Shard]:
-        return [shard for shard in self._shards.values() if shard.owned]
+    def _owned(self) -> list[Partition]:
+        return [partition for partition in self._partitions.values() if partition.owned]
 
-    def _new_shard(self, place: TP) -> None:
-        self._shards[place] = self._kinds[place.topic](self._around, place.partition)
+    def _new_partition(self, place: TP) -> None:
+        self._partitions[place] = self._kinds[place.topic](self._context, place.partition)
 
     async def _hold(self, place: TP) -> None:
         while True:
             with suppress(DeposedError):
-                await self._shards[place].take_over()
+                await self._partitions[place].take_over()
                 self._app.consumer.rewind(place)
-                await self._shards[place].keep()
+                await self._partitions[place].keep()
             log.warning("another worker has claimed a partition", extra=place._asdict())
-            self._new_shard(place)
+            self._new_partition(place)
             _release_soon()
             # By then the group will have taken it from us, unless the other was the stale one.
-            await asyncio.sleep(self._around.settings.kafka.session_seconds)
+            await asyncio.sleep(self._context.settings.kafka.session_seconds)
 
     async def _hand_over(self) -> None:
         """A last checkpoint spares the next owner some work, but is not worth a long wait."""
-        if saves := [self._spawn(self._save(shard)) for shard in self._owned()]:
+        if saves := [self._spawn(self._save(partition)) for partition in self._owned()]:
             await asyncio.wait(saves, timeout=_HANDOVER_SECONDS)
 
-    async def _save(self, shard: Shard) -> None:
+    async def _save(self, partition: Partition) -> None:
         with suppress(DeposedError):  # its own next checkpoint is refused too
-            await shard.save()
+            await partition.save()
 
     async def _run_app(self) -> None:
         await self._app.start()
@@ -154,20 +160,20 @@ class Worker:
         while True:
             if crash := self._app.crash_reason:
                 raise crash
-            self._around.watchdog.report(self.unready())
+            self._context.watchdog.report(self.unready())
             lags: dict[StageName, int] = {"test": 0, "fleet": 0}
-            for shard in self._owned():
-                place = TP(shard.source, shard.partition)
-                lags[shard.name] += self._app.consumer.lag(place, shard.stage.next_offset)
+            for partition in self._owned():
+                place = TP(partition.source, partition.partition)
+                lags[partition.name] += self._app.consumer.lag(place, partition.stage.next_offset)
             for name, lag in lags.items():
-                self._around.instruments.set_lag(name, lag)
+                self._context.instruments.set_lag(name, lag)
             await asyncio.sleep(_REPORT_SECONDS)
 
     async def _keep_verifying(self) -> None:
         while True:
             await asyncio.sleep(_VERIFY_SECONDS)
             with suppress(UnavailableError):
-                await self._around.layout.verify()
+                await self._context.layout.verify()
 
     async def _keep_committing(self) -> None:
         while True:
@@ -189,5 +195,5 @@ class Worker:
 
 
 def _release_soon() -> None:
-    """Once the tasks that used a shard have ended."""
+    """Once the tasks that used a partition have ended."""
     asyncio.get_running_loop().call_later(1, release_dropped_state)

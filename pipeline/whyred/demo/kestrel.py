@@ -2,7 +2,7 @@
 
 from random import Random
 
-from whyred.demo.model import Case, Check, Machine
+from whyred.demo.model import Check, Machine, SimulatedTest
 
 PROJECT = "kestrel"
 
@@ -38,9 +38,9 @@ _CHECKS = {
 }
 
 
-def _case(suite: str, name: str) -> Case:
+def _case(suite: str, name: str) -> SimulatedTest:
     seconds = Random(name).uniform(4, 14)
-    return Case(f"tests.{suite}", f"test_{name}", seconds, _CHECKS.get(name, ()))
+    return SimulatedTest(f"tests.{suite}", f"test_{name}", seconds, _CHECKS.get(name, ()))
 
 
-CASES = {name: _case(suite, name) for suite, names in _SUITES.items() for name in names.split()}
+TESTS = {name: _case(suite, name) for suite, names in _SUITES.items() for name in names.split()}

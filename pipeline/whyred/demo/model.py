@@ -17,7 +17,7 @@ class Check(NamedTuple):
     limit: float
 
 
-class Case(NamedTuple):
+class SimulatedTest(NamedTuple):
     suite: str
     name: str
     seconds: float
@@ -35,13 +35,13 @@ class Machine(NamedTuple):
     pace: float = 1.0
 
 
-class Commit(NamedTuple):
+class Revision(NamedTuple):
     """Code to test. A change's commit stands on a mainline `base`."""
 
     sha: str
     time: float
     change: str = ""
-    base: "Commit | None" = None
+    base: "Revision | None" = None
 
     @property
     def mainline_time(self) -> float:
@@ -53,10 +53,10 @@ class Commit(NamedTuple):
 class Attempt:
     """A test about to pass, unless a fault says otherwise. `earlier` ran on the same card."""
 
-    case: Case
+    test: SimulatedTest
     machine: Machine
     card: int
-    commit: Commit
+    commit: Revision
     start: float
     number: int
     earlier: "list[Attempt]"

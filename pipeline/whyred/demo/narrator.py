@@ -7,7 +7,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from whyred.demo.kestrel import CASES, MACHINES, PROJECT
+from whyred.demo.kestrel import MACHINES, PROJECT, TESTS
 from whyred.demo.planted import FAILING_CHANGE, LOOSENING_CHANGE, STALE_CHANGE
 from whyred.demo.timeline import HISTORY_DAYS
 from whyred.events.finding import Finding
@@ -35,7 +35,7 @@ class Narrator:
     def introduce(self, url: str) -> None:
         cards = sum(machine.cards for machine in MACHINES)
         self.say(
-            f"A simulated project, {PROJECT}: {len(CASES)} tests on {len(MACHINES)} hosts with "
+            f"A simulated project, {PROJECT}: {len(TESTS)} tests on {len(MACHINES)} hosts with "
             f"{cards} cards,\n{HISTORY_DAYS} days of history, and faults for whyred to find.\n"
         )
         self._point_at(url)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from whyred.demo.model import Attempt, Case
+from whyred.demo.model import Attempt, SimulatedTest
 from whyred.events.model import Outcome
 
 
@@ -10,17 +10,17 @@ from whyred.events.model import Outcome
 class Pollution:
     """`first` leaves state behind that fails `victim`: for the next test only, or for good."""
 
-    first: Case
-    victim: Case
+    first: SimulatedTest
+    victim: SimulatedTest
     message: str
     chance: float = 1.0
     next_only: bool = False
 
     def __call__(self, attempt: Attempt) -> None:
-        if attempt.case != self.victim:
+        if attempt.test != self.victim:
             return
         earlier = attempt.earlier[-1:] if self.next_only else attempt.earlier
-        if any(other.case == self.first for other in earlier) and attempt.chance(self.chance):
+        if any(other.test == self.first for other in earlier) and attempt.chance(self.chance):
             attempt.fail(self.message)
 
 
@@ -28,7 +28,7 @@ class Pollution:
 class Poisoning:
     """`first` fails at some `rate`, and then a share of what follows on its card fails too."""
 
-    first: Case
+    first: SimulatedTest
     rate: float
     message: str
     aftermath: str
@@ -39,5 +39,5 @@ class Poisoning:
         if any(other.message == self.message for other in attempt.earlier):
             if attempt.chance(self.spread):
                 attempt.fail(self.aftermath, "error")
-        elif attempt.case == self.first and attempt.chance(self.rate):
+        elif attempt.test == self.first and attempt.chance(self.rate):
             attempt.fail(self.message, self.outcome)

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from whyred.demo.kestrel import CASES
+from whyred.demo.kestrel import TESTS
 from whyred.demo.model import Attempt, Fault
 from whyred.demo.order_faults import Poisoning, Pollution
 from whyred.events.times import DAY, HOUR, MINUTE
@@ -67,68 +67,68 @@ def _throttling(attempt: Attempt) -> None:
 
 @_raises("change_failing", change=FAILING_CHANGE)
 def _wrong_layout(attempt: Attempt) -> None:
-    if attempt.commit.change == FAILING_CHANGE and attempt.case.name.startswith("test_conv"):
+    if attempt.commit.change == FAILING_CHANGE and attempt.test.name.startswith("test_conv"):
         attempt.fail("ValueError: expected channels-last input, got strides (4096, 64, 8, 1)")
 
 
-@_raises("test_broken", **CASES["expert_ffn"].subject, platform="ascend-910b")
+@_raises("test_broken", **TESTS["expert_ffn"].subject, platform="ascend-910b")
 def _bad_merge(attempt: Attempt) -> None:
-    affected = attempt.case == CASES["expert_ffn"] and attempt.machine.platform == "ascend-910b"
+    affected = attempt.test == TESTS["expert_ffn"] and attempt.machine.platform == "ascend-910b"
     if affected and attempt.commit.mainline_time > -5 * HOUR:
         attempt.fail("AssertionError: shape (8, 512) does not match (8, 1024)")
 
 
-@_raises("test_flaky", **CASES["async_save"].subject)
+@_raises("test_flaky", **TESTS["async_save"].subject)
 def _race(attempt: Attempt) -> None:
-    if attempt.case == CASES["async_save"] and attempt.chance(0.08):
+    if attempt.test == TESTS["async_save"] and attempt.chance(0.08):
         folder = f"/tmp/ckpt-{attempt.rng.getrandbits(32):08x}"
         attempt.fail(f"FileNotFoundError: [Errno 2] No such file: '{folder}/shard-3.bin'")
 
 
-@_raises("test_crashing", **CASES["dynamic_shapes"].subject)
+@_raises("test_crashing", **TESTS["dynamic_shapes"].subject)
 def _segfault(attempt: Attempt) -> None:
-    affected = attempt.case == CASES["dynamic_shapes"] and attempt.commit.mainline_time > -DAY
+    affected = attempt.test == TESTS["dynamic_shapes"] and attempt.commit.mainline_time > -DAY
     if affected and attempt.chance(0.1):
         attempt.fail(f"worker 'gw{attempt.card}' crashed: segmentation fault", "crash")
 
 
-@_raises("test_slow", **CASES["fusion"].subject)
+@_raises("test_slow", **TESTS["fusion"].subject)
 def _lost_cache(attempt: Attempt) -> None:
-    if attempt.case == CASES["fusion"] and attempt.commit.mainline_time > -10 * HOUR:
+    if attempt.test == TESTS["fusion"] and attempt.commit.mainline_time > -10 * HOUR:
         attempt.duration *= 3.5
 
 
-@_raises("tolerance_tight", **CASES["flash_backward"].subject, measurement="grad_q")
+@_raises("tolerance_tight", **TESTS["flash_backward"].subject, measurement="grad_q")
 def _creeping_error(attempt: Attempt) -> None:
-    if attempt.case == CASES["flash_backward"]:
+    if attempt.test == TESTS["flash_backward"]:
         progress = 1 + (attempt.commit.mainline_time + 30 * MINUTE) / (5 * DAY)
         attempt.measurements[0].value *= 1 + 1.55 * min(max(progress, 0), 1)
 
 
 @_raises(
     "tolerance_loosened",
-    **CASES["layer_norm"].subject,
+    **TESTS["layer_norm"].subject,
     measurement="max_relative_error",
     change=LOOSENING_CHANGE,
 )
 def _one_limit_for_all(attempt: Attempt) -> None:
     """The change needs a wider limit for bfloat16, and gives it to float32 too."""
-    if attempt.case == CASES["layer_norm"] and attempt.commit.change == LOOSENING_CHANGE:
+    if attempt.test == TESTS["layer_norm"] and attempt.commit.change == LOOSENING_CHANGE:
         bfloat16, float32 = attempt.measurements
         bfloat16.value *= 3
         bfloat16.limit = float32.limit = 0.02
 
 
-_raises("order_dependent", **CASES["round_trip"].subject, after=CASES["default_dtype"].name)(
+_raises("order_dependent", **TESTS["round_trip"].subject, after=TESTS["default_dtype"].name)(
     Pollution(
-        first=CASES["default_dtype"],
-        victim=CASES["round_trip"],
+        first=TESTS["default_dtype"],
+        victim=TESTS["round_trip"],
         message="AssertionError: restored dtype is bfloat16, expected float32",
     )
 )
-_raises("card_poisoned", **CASES["allocator_stress"].subject)(
+_raises("card_poisoned", **TESTS["allocator_stress"].subject)(
     Poisoning(
-        first=CASES["allocator_stress"],
+        first=TESTS["allocator_stress"],
         rate=0.045,
         message="RuntimeError: illegal memory access in kernel compact_blocks",
         aftermath="RuntimeError: the device is in an error state and must be reset",

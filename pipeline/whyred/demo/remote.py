@@ -11,7 +11,7 @@ from whyred.runner.delivery.transports import BusyError, HttpTransport
 
 _TIMEOUT_SECONDS = 30
 # Long enough for a server that is starting, or restarting, beside the demo.
-_PATIENCE_SECONDS = 120
+_RETRY_SECONDS = 120
 
 
 class Remote:
@@ -27,7 +27,7 @@ class Remote:
             return False
 
     async def publish(self, lines: list[bytes]) -> None:
-        deadline = time.monotonic() + _PATIENCE_SECONDS
+        deadline = time.monotonic() + _RETRY_SECONDS
         complained = False
         while True:
             try:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from itertools import count
 from random import Random
 
-from whyred.demo.model import Attempt, Case, Commit, Fault, Machine
+from whyred.demo.model import Attempt, Fault, Machine, Revision, SimulatedTest
 from whyred.events.model import Event, Measurement, Result, RunEnd
 
 _MAINLINE = "main"
@@ -20,7 +20,7 @@ class Fleet:
 
     project: str
     machines: Sequence[Machine]
-    cases: Sequence[Case]
+    tests: Sequence[SimulatedTest]
     faults: Sequence[Fault]
     rng: Random
     origin: float
@@ -30,7 +30,7 @@ class Fleet:
     def __post_init__(self) -> None:
         self._free_at = dict.fromkeys(self.machines, -self.origin)
 
-    def play(self, commits: Iterable[Commit]) -> Iterator[Event]:
+    def play(self, commits: Iterable[Revision]) -> Iterator[Event]:
         """Every event in time order, for commits that come in time order."""
         waiting: list[tuple[float, int, Event]] = []
         serial = count()
@@ -50,13 +50,13 @@ class Fleet:
         idle = [machine for machine in others[:1] if self._free_at[machine] <= time]
         return self.rng.choice([first, *idle])
 
-    def _run(self, commit: Commit, machine: Machine) -> list[Event]:
-        cases = self.rng.sample(self.cases, len(self.cases)) if self.shuffled else self.cases
+    def _run(self, commit: Revision, machine: Machine) -> list[Event]:
+        tests = self.rng.sample(self.tests, len(self.tests)) if self.shuffled else self.tests
         start = max(commit.time, self._free_at[machine])
         results: list[Result] = []
         for card in range(machine.cards):
             attempts = self._work_through(
-                cases[card :: machine.cards], machine, card, commit, start
+                tests[card :: machine.cards], machine, card, commit, start
             )
             results += map(self._result, attempts)
         finish = max(result.time for result in results)
@@ -72,13 +72,18 @@ class Fleet:
         return [*results, end]
 
     def _work_through(
-        self, cases: Sequence[Case], machine: Machine, card: int, commit: Commit, time: float
+        self,
+        tests: Sequence[SimulatedTest],
+        machine: Machine,
+        card: int,
+        commit: Revision,
+        time: float,
     ) -> list[Attempt]:
         done: list[Attempt] = []
-        for case in cases:
+        for test in tests:
             for number in range(1, self.retries + 2):
                 attempt = Attempt(
-                    case=case,
+                    test=test,
                     machine=machine,
                     card=card,
                     commit=commit,
@@ -86,10 +91,10 @@ class Fleet:
                     number=number,
                     earlier=done,
                     rng=self.rng,
-                    duration=self._vary(case.seconds * machine.pace, _DURATION_NOISE),
+                    duration=self._vary(test.seconds * machine.pace, _DURATION_NOISE),
                     measurements=[
                         Measurement(name, self._vary(error, _ERROR_NOISE), limit, dtype)
-                        for name, dtype, error, limit in case.checks
+                        for name, dtype, error, limit in test.checks
                     ],
                 )
                 for fault in self.faults:
@@ -110,8 +115,8 @@ class Fleet:
         return Result(
             project=self.project,
             run=f"{build}-{machine.platform}",
-            suite=attempt.case.suite,
-            test=attempt.case.name,
+            suite=attempt.test.suite,
+            test=attempt.test.name,
             host=machine.name,
             outcome=attempt.outcome,
             time=round(self.origin + attempt.start + attempt.duration, 3),

@@ -6,8 +6,8 @@ from hashlib import sha1
 from itertools import count, takewhile
 from random import Random
 
-from whyred.demo.kestrel import CASES, MACHINES, PROJECT
-from whyred.demo.model import Commit
+from whyred.demo.kestrel import MACHINES, PROJECT, TESTS
+from whyred.demo.model import Revision
 from whyred.demo.planted import FAILING_CHANGE, LOOSENING_CHANGE, STALE_CHANGE, strike
 from whyred.demo.simulator import Fleet
 from whyred.events.model import Event
@@ -29,7 +29,7 @@ _MERGE_EVERY = 3
 def events(now: float, seed: int = 1) -> Iterator[Event]:
     """An endless stream in time order. The seed fixes everything but dates and names of runs."""
     rng = Random(seed)
-    fleet = Fleet(PROJECT, MACHINES, list(CASES.values()), [strike], rng, origin=now)
+    fleet = Fleet(PROJECT, MACHINES, list(TESTS.values()), [strike], rng, origin=now)
     return fleet.play(_commits(now, rng))
 
 
@@ -37,11 +37,11 @@ def history(now: float, seed: int = 1) -> list[Event]:
     return list(takewhile(lambda event: event.time <= now, events(now, seed)))
 
 
-def _commits(now: float, rng: Random) -> Iterator[Commit]:
+def _commits(now: float, rng: Random) -> Iterator[Revision]:
     head = None
     for time, change in heapq.merge(_ordinary_pushes(rng), _PLANTED_PUSHES):
         sha = sha1(f"{now + time}".encode(), usedforsecurity=False).hexdigest()
-        commit = Commit(sha, time, change, base=head if change else None)
+        commit = Revision(sha, time, change, base=head if change else None)
         if not change:
             head = commit
         yield commit

@@ -6,8 +6,8 @@ from collections.abc import Iterable, Iterator
 from whyred.checkpoint.blobs import Checkpoint
 from whyred.embedded.database import Database
 from whyred.settings import Settings
-from whyred.stages.dedup.stage import TestStage
-from whyred.stages.judge import FleetStage
+from whyred.stages.dedup.stage import DedupStage
+from whyred.stages.judge import JudgeStage
 from whyred.stages.records import Record, Stage, StageName
 
 # Enough for NumPy to pay, and little enough that requests wait some tens of milliseconds.
@@ -17,9 +17,9 @@ log = logging.getLogger(__name__)
 
 class Engine:
     def __init__(self, settings: Settings) -> None:
-        self.tests = TestStage(settings)
-        self.fleet = FleetStage(settings)
-        self._stages: dict[StageName, Stage] = {"test": self.tests, "fleet": self.fleet}
+        self.dedup_stage = DedupStage(settings)
+        self.judge_stage = JudgeStage(settings)
+        self._stages: dict[StageName, Stage] = {"test": self.dedup_stage, "fleet": self.judge_stage}
 
     @property
     def changed(self) -> bool:
@@ -29,20 +29,20 @@ class Engine:
         """Load the checkpoint, then run what the log holds beyond it, as of when it arrived."""
         for name, stage in self._stages.items():
             database.restore(name, stage)
-        for records in gathered(database.records(self.tests.next_offset)):
+        for records in gathered(database.records(self.dedup_stage.next_offset)):
             self.process(records, records[-1].arrived)
             self.judge(records[-1].arrived)
 
     def process(self, records: list[Record], now: float) -> None:
-        sifted = self.tests.process(records)
+        sifted = self.dedup_stage.process(records)
         for dead in sifted.dead:
             log.error("a logged line is no longer valid", extra={"reason": dead.reason})
-        self.fleet.apply(sifted.evidence, now)
+        self.judge_stage.apply(sifted.evidence, now)
 
     def judge(self, now: float) -> None:
-        self.fleet.tick(now)
+        self.judge_stage.tick(now)
         # There is no topic to publish them on: findings are read where they are.
-        self.fleet.take_finding_updates()
+        self.judge_stage.take_finding_updates()
 
     def checkpoint(self) -> dict[StageName, Checkpoint]:
         return {name: stage.checkpoint() for name, stage in self._stages.items()}

@@ -59,7 +59,7 @@ class EmbeddedPipeline:
             self._database.close()
             raise
         self.engine.judge(self._clock())
-        self._writer = LogWriter(self._store, self.engine.tests.next_offset, self._clock)
+        self._writer = LogWriter(self._store, self.engine.dedup_stage.next_offset, self._clock)
         loops = (self._writer.run, self._keep_applying, self._keep_judging, self._keep_saving)
         self._tasks = [asyncio.create_task(loop()) for loop in loops]
 
@@ -92,18 +92,18 @@ class EmbeddedPipeline:
         self.instruments.received("topic", len(batch.lines))
 
     def projects(self) -> list[str]:
-        return sorted(self.engine.fleet.projects)
+        return sorted(self.engine.judge_stage.projects)
 
     def findings(self, project: str | None = None) -> list[Finding]:
-        projects = self.engine.fleet.projects
+        projects = self.engine.judge_stage.projects
         names = [name for name in projects if project in (None, name)]
-        return [finding for name in names for finding in projects[name].book.findings.values()]
+        return [finding for name in names for finding in projects[name].findings.by_id.values()]
 
     async def window_metrics(self) -> bytes:
-        return expose_windows([self.engine.fleet], self._settings.alerting)
+        return expose_windows([self.engine.judge_stage], self._settings.alerting)
 
     async def ask(self, project: str, question: str, parameters: Mapping[str, str]) -> Json:
-        return answer(self.engine.fleet.judged(project), question, parameters)
+        return answer(self.engine.judge_stage.judged(project), question, parameters)
 
     async def _store(self, records: list[Record]) -> None:
         await self._on_disk(self._database.append, records)
@@ -146,7 +146,7 @@ class EmbeddedPipeline:
             if not self.engine.changed:
                 return
             self._unsaved = self.engine.checkpoint()
-            self._unsaved_offset = self.engine.tests.next_offset
+            self._unsaved_offset = self.engine.dedup_stage.next_offset
         started = time.monotonic()
         try:
             await self._on_disk(self._database.save, self._unsaved)

@@ -18,4 +18,4 @@ def rebuild(folder: Path, settings: Settings) -> int:
         database.forget_state()
         engine.recover(database)
         database.save(engine.checkpoint())
-    return sum(project.totals.results for project in engine.fleet.projects.values())
+    return sum(project.totals.results for project in engine.judge_stage.projects.values())

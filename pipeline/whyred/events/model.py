@@ -90,7 +90,7 @@ class Result(Struct, kw_only=True, omit_defaults=True, gc=False):
             self.duration = None
 
 
-class _Notice(Struct, kw_only=True, omit_defaults=True, tag_field="type"):
+class _NoticeFields(Struct, kw_only=True, omit_defaults=True, tag_field="type"):
     project: Name
     host: Name
     time: Time
@@ -101,7 +101,7 @@ class _Notice(Struct, kw_only=True, omit_defaults=True, tag_field="type"):
             self.time = parse_time(self.time)
 
 
-class RunEnd(_Notice, kw_only=True, tag="run_end"):
+class RunEnd(_NoticeFields, kw_only=True, tag="run_end"):
     """Closes one producer's part of a run.
 
     Of the records that share a run, a host and a `producer`, only the newest counts.
@@ -113,7 +113,7 @@ class RunEnd(_Notice, kw_only=True, tag="run_end"):
     producer: Text = ""
 
 
-class Reset(_Notice, kw_only=True, tag="reset"):
+class Reset(_NoticeFields, kw_only=True, tag="reset"):
     """Says that a host, or one card of it, was repaired at `time`."""
 
     device: Text = ""

@@ -6,7 +6,7 @@ from enum import IntEnum
 from typing import NamedTuple
 
 from whyred.events.finding import Verdict
-from whyred.store.entities import Failure, Leg, Test
+from whyred.store.entities import Failure, RunPart, Test
 
 Explainer = Callable[[Failure], Verdict]
 
@@ -25,55 +25,55 @@ class Rank(IntEnum):
     NOBODY = 8
 
 
-class Claim(NamedTuple):
+class Blame(NamedTuple):
     rank: Rank
     explain: Explainer
 
 
-class Claims:
-    """Failures that nobody claims are loose: they make up a test's usual failure rate.
+class Blames:
+    """Failures that nobody blames are unattributed: they make up a test's usual failure rate.
 
     `moved` lists those whose rank changed, each with the better of its old and new ranks.
     """
 
     def __init__(self) -> None:
-        self._owners: dict[Failure, Claim] = {}
+        self._owners: dict[Failure, Blame] = {}
         self.moved: list[tuple[Failure, Rank]] = []
         self.of_test: Counter[Test] = Counter()
-        # First attempts in each leg: those that a test answers for, and those that any fault does.
-        self.broken: Counter[Leg] = Counter()
-        self.explained: Counter[Leg] = Counter()
+        # First attempts in each part: those that a test answers for, and those that any fault does.
+        self.broken: Counter[RunPart] = Counter()
+        self.explained: Counter[RunPart] = Counter()
 
-    def get(self, failure: Failure) -> Claim | None:
+    def get(self, failure: Failure) -> Blame | None:
         return self._owners.get(failure)
 
     def rank(self, failure: Failure) -> Rank:
-        claim = self._owners.get(failure)
-        return claim.rank if claim else Rank.NOBODY
+        blame = self._owners.get(failure)
+        return blame.rank if blame else Rank.NOBODY
 
     def left_for(self, rank: Rank, failures: Iterable[Failure]) -> list[Failure]:
         """Those that no better explanation has taken."""
         owner = self._owners.get
-        return [each for each in failures if not (claim := owner(each)) or claim.rank >= rank]
+        return [each for each in failures if not (blame := owner(each)) or blame.rank >= rank]
 
     def held_at(self, rank: Rank, failures: Iterable[Failure]) -> list[Failure]:
         return [failure for failure in failures if self.rank(failure) == rank]
 
-    def take(self, failures: Iterable[Failure], claim: Claim) -> None:
-        """Claim those that no better explanation has taken."""
+    def take(self, failures: Iterable[Failure], blame: Blame) -> None:
+        """Blame those that no better explanation has taken."""
         owners = self._owners
         for failure in failures:
             held = owners.get(failure)
             old = held.rank if held else Rank.NOBODY
-            if claim.rank <= old:
-                owners[failure] = claim
-                if claim.rank != old:
-                    self._move(failure, old, claim.rank)
+            if blame.rank <= old:
+                owners[failure] = blame
+                if blame.rank != old:
+                    self._move(failure, old, blame.rank)
 
     def release(self, failures: Iterable[Failure], rank: Rank) -> None:
         """Give up those that are held at this rank."""
         for failure in failures:
-            if (claim := self._owners.get(failure)) and claim.rank == rank:
+            if (blame := self._owners.get(failure)) and blame.rank == rank:
                 del self._owners[failure]
                 self._move(failure, rank, Rank.NOBODY)
 
@@ -84,8 +84,8 @@ class Claims:
     def forget(self, failures: list[Failure]) -> None:
         gone = set(failures)
         for failure in failures:
-            if claim := self._owners.pop(failure, None):
-                self._move(failure, claim.rank, Rank.NOBODY)
+            if blame := self._owners.pop(failure, None):
+                self._move(failure, blame.rank, Rank.NOBODY)
         self.moved = [move for move in self.moved if move[0] not in gone]
         self.of_test, self.broken, self.explained = +self.of_test, +self.broken, +self.explained
 
@@ -95,6 +95,6 @@ class Claims:
         if failure.attempt > 1:
             return
         if step := (new <= Rank.BROKEN) - (old <= Rank.BROKEN):
-            self.broken[failure.leg] += step
+            self.broken[failure.part] += step
         if step := (new < Rank.MASS_FAILURE) - (old < Rank.MASS_FAILURE):
-            self.explained[failure.leg] += step
+            self.explained[failure.part] += step

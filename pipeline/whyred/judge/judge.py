@@ -1,63 +1,63 @@
-"""The judge of one project: it reads the ledger and writes findings in the book."""
+"""The judge of one project: it reads the store and writes findings in the findings."""
 
 from whyred.events.finding import Verdict
 from whyred.judge.detectors.registry import DETECTORS
-from whyred.judge.findings.store import Book
+from whyred.judge.findings.store import FindingStore
 from whyred.judge.health import Health, HealthSurvey
-from whyred.judge.state import Case
-from whyred.judge.unattributed import explain_loose
+from whyred.judge.state import JudgeState
+from whyred.judge.unattributed import explain_unattributed
 from whyred.settings import Settings
 from whyred.store.entities import Failure
 from whyred.store.expiry import Expired
-from whyred.store.results import Arrival, Ledger
+from whyred.store.results import Arrival, ResultStore
 
-# One detector's claims can change another's. What is unsettled then waits for the next review.
+# One detector's blames can change another's. What is unsettled then waits for the next review.
 _ROUNDS = 4
 
 
 class Judge:
-    """After a restart the whole ledger comes again through `notice`; then comes `resume`."""
+    """After a restart the whole store comes again through `notice`; then comes `resume`."""
 
-    def __init__(self, ledger: Ledger, book: Book, settings: Settings) -> None:
-        self._case = Case(ledger, book, settings)
-        self._detectors = [detector(self._case) for detector in DETECTORS]
-        self._health = HealthSurvey(self._case)
+    def __init__(self, store: ResultStore, findings: FindingStore, settings: Settings) -> None:
+        self._state = JudgeState(store, findings, settings)
+        self._detectors = [detector(self._state) for detector in DETECTORS]
+        self._health = HealthSurvey(self._state)
         self._arrived = False
 
     def notice(self, arrival: Arrival) -> None:
-        """Take note of what the ledger just gained."""
-        if not arrival.legs and not arrival.resets:
+        """Take note of what the store just gained."""
+        if not arrival.parts and not arrival.resets:
             return
         self._arrived = True
-        self._case.notice(arrival)
+        self._state.notice(arrival)
         for detector in self._detectors:
             detector.notice(arrival)
 
     def resume(self) -> None:
-        """Take up the findings that the book holds from before a restart."""
+        """Take up the findings that the findings holds from before a restart."""
         for detector in self._detectors:
             detector.resume()
             for kind in detector.kinds:
-                for finding in self._case.book.open_findings(kind):
-                    self._case.docket.watch(finding)
+                for finding in self._state.findings.open_findings(kind):
+                    self._state.lifecycle.watch(finding)
 
     def review(self, clock: float) -> None:
         """Judge the subjects that changed, and close what has recovered or lapsed."""
         self._settle()
         for detector in self._detectors:
             detector.publish(clock)
-        self._case.docket.sweep(clock, arrived=self._arrived)
+        self._state.lifecycle.sweep(clock, arrived=self._arrived)
         self._arrived = False
 
     def explain(self, failure: Failure) -> Verdict:
         """Why it failed, as known now."""
-        if claim := self._case.claims.get(failure):
-            return claim.explain(failure)
-        return explain_loose(self._case, failure)
+        if blame := self._state.blames.get(failure):
+            return blame.explain(failure)
+        return explain_unattributed(self._state, failure)
 
     def forget(self, expired: Expired) -> None:
-        """Drop what was derived from entries that left the ledger."""
-        self._case.forget(expired)
+        """Drop what was derived from entries that left the store."""
+        self._state.forget(expired)
         for detector in self._detectors:
             detector.forget(expired)
 
@@ -66,7 +66,7 @@ class Judge:
         return self._health.at(clock)
 
     def _settle(self) -> None:
-        self._case.rates.refit()
+        self._state.rates.refit()
         for _ in range(_ROUNDS):
             moved = False
             for detector in self._detectors:
@@ -76,10 +76,10 @@ class Judge:
                 return
 
     def _tell_of_moves(self) -> bool:
-        claims = self._case.claims
-        if not claims.moved:
+        blames = self._state.blames
+        if not blames.moved:
             return False
-        moves, claims.moved = claims.moved, []
+        moves, blames.moved = blames.moved, []
         for detector in self._detectors:
             if failures := [failure for failure, rank in moves if rank < detector.rank]:
                 detector.reconsider(failures)

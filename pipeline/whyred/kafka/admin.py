@@ -11,7 +11,7 @@ from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
 
 from whyred.events.errors import UnavailableError, WhyredError
 from whyred.kafka.connection import client_options, connect, describe
-from whyred.kafka.patches import DescribeTopics, mend
+from whyred.kafka.patches import DescribeTopics, patch_client
 from whyred.settings.kafka import Kafka
 
 _SETTLE_SECONDS = 60
@@ -118,7 +118,7 @@ class Admin:
 async def administering(servers: str, settings: Kafka) -> AsyncIterator[Admin]:
     """Within it, whatever goes wrong with Kafka is an UnavailableError."""
     client = AIOKafkaAdminClient(**client_options(servers, settings), request_timeout_ms=20_000)
-    mend(client._client)
+    patch_client(client._client)
     try:
         await connect(client.start, servers, settings)
         yield Admin(client)

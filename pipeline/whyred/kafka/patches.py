@@ -22,7 +22,7 @@ def forbid_automatic_topics() -> None:
     aiokafka.client.MetadataRequest = partial(MetadataRequest, allow_auto_topic_creation=False)
 
 
-def mend(client: AIOKafkaClient) -> None:
+def patch_client(client: AIOKafkaClient) -> None:
     _hang_up_on_close(client)
     _fall_back_on_given_brokers(client)
 

@@ -13,7 +13,7 @@ from whyred.kafka.writer import Entry, Writer
 from whyred.settings.kafka import Kafka
 
 
-class _Parcel(NamedTuple):
+class _Pending(NamedTuple):
     batch: Routed
     delivered: "asyncio.Future[None]"
 
@@ -29,8 +29,8 @@ class ResultProducer:
         self._servers, self._settings, self._timeout = servers, settings or Kafka(), timeout
         self._topic = Topics.of(self._settings).results
         self._writer: Writer | None = None
-        self._waiting: list[_Parcel] = []
-        self._courier: asyncio.Task[None] | None = None
+        self._waiting: list[_Pending] = []
+        self._sender: asyncio.Task[None] | None = None
 
     async def __aenter__(self) -> Self:
         await self.start()
@@ -45,8 +45,8 @@ class ResultProducer:
 
     async def stop(self) -> None:
         """Finish the sends that are still awaited."""
-        if self._courier:
-            await self._courier
+        if self._sender:
+            await self._sender
         await self._disconnect()
 
     async def send(self, batch: Routed) -> None:
@@ -54,38 +54,38 @@ class ResultProducer:
 
         Raises UnavailableError if they may not be. Sending them again is harmless.
         """
-        parcel = _Parcel(batch, asyncio.get_running_loop().create_future())
-        self._waiting.append(parcel)
-        if self._courier is None or self._courier.done():
-            self._courier = asyncio.create_task(self._deliver_waiting())
-        await parcel.delivered
+        pending = _Pending(batch, asyncio.get_running_loop().create_future())
+        self._waiting.append(pending)
+        if self._sender is None or self._sender.done():
+            self._sender = asyncio.create_task(self._deliver_waiting())
+        await pending.delivered
 
     async def _deliver_waiting(self) -> None:
-        while parcels := self._take_waiting():
+        while queued := self._take_waiting():
             failure: Exception | None = None
             try:
-                await self._deliver(parcels)
+                await self._deliver(queued)
             except Exception as error:
                 failure = error
                 await self._disconnect()
-            for parcel in parcels:
-                if parcel.delivered.cancelled():
+            for pending in queued:
+                if pending.delivered.cancelled():
                     continue
                 if failure:
-                    parcel.delivered.set_exception(failure)
+                    pending.delivered.set_exception(failure)
                 else:
-                    parcel.delivered.set_result(None)
+                    pending.delivered.set_result(None)
 
-    def _take_waiting(self) -> list[_Parcel]:
-        parcels, self._waiting = self._waiting, []
-        return [parcel for parcel in parcels if not parcel.delivered.cancelled()]
+    def _take_waiting(self) -> list[_Pending]:
+        queued, self._waiting = self._waiting, []
+        return [pending for pending in queued if not pending.delivered.cancelled()]
 
-    async def _deliver(self, parcels: list[_Parcel]) -> None:
+    async def _deliver(self, queued: list[_Pending]) -> None:
         try:
             async with asyncio.timeout(self._timeout):
                 writer = await self._connected()
                 by_partition = lines_by_partition(
-                    [parcel.batch for parcel in parcels],
+                    [pending.batch for pending in queued],
                     await writer.partitions(self._topic),
                 )
                 await append_lines(writer, self._topic, by_partition)

@@ -11,7 +11,7 @@ from aiokafka.errors import KafkaError, KafkaTimeoutError
 
 from whyred.events.errors import UnavailableError
 from whyred.kafka.connection import client_options, connect, describe
-from whyred.kafka.patches import mend
+from whyred.kafka.patches import patch_client
 from whyred.kafka.topics import MESSAGE_BYTES
 from whyred.settings.kafka import Kafka
 
@@ -38,7 +38,7 @@ class Writer:
             metadata_max_age_ms=30_000,
             retry_backoff_ms=250,
         )
-        mend(self._producer.client)
+        patch_client(self._producer.client)
         # It would drop a batch whose partition has had no leader for 40 s.
         self._producer._message_accumulator._batch_ttl = math.inf
 

@@ -3,7 +3,7 @@
 from functools import partial
 from typing import Literal, NamedTuple
 
-Source = Literal["process", "findings", "windows"]
+MetricGroup = Literal["process", "findings", "windows"]
 
 
 class Metric(NamedTuple):
@@ -13,10 +13,10 @@ class Metric(NamedTuple):
     help: str
 
 
-CATALOGUE: dict[Source, list[Metric]] = {"process": [], "findings": [], "windows": []}
+CATALOGUE: dict[MetricGroup, list[Metric]] = {"process": [], "findings": [], "windows": []}
 
 
-def _define(source: Source, name: str, labels: str, help_text: str) -> Metric:
+def _define(source: MetricGroup, name: str, labels: str, help_text: str) -> Metric:
     """The name's ending gives the type, as Prometheus's conventions have it."""
     metric = Metric(name, "gauge", tuple(labels.split()), help_text)
     if name.endswith("_total"):

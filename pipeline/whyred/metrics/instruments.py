@@ -16,10 +16,10 @@ from prometheus_client import Metric as Family
 
 from whyred.metrics import catalogue
 from whyred.metrics.catalogue import Metric
+from whyred.stages.records import StageName
 
 Role = Literal["server", "worker"]
-Place = Literal["gateway", "topic"]
-Stage = Literal["test", "fleet"]
+Intake = Literal["gateway", "topic"]
 
 _REFUSALS = {
     400: "invalid",
@@ -42,14 +42,16 @@ class Instruments:
         ProcessCollector(registry=self._registry)
         self._gauge(catalogue.BUILD).labels(version("whyred"), role).set(1)
         self._ready = self._gauge(catalogue.READY)
-        self._accepted = self._counter(catalogue.ACCEPTED, *get_args(Place))
-        self._rejected = self._counter(catalogue.REJECTED, *get_args(Place))
+        self._accepted = self._counter(catalogue.ACCEPTED, *get_args(Intake))
+        self._rejected = self._counter(catalogue.REJECTED, *get_args(Intake))
         self._refused = self._counter(catalogue.REFUSED, *_REFUSALS.values())
         self._dead_letters = self._counter(catalogue.DEAD_LETTERS)
         self._forwarded = self._counter(catalogue.FORWARDED)
         self._lag = self._gauge(catalogue.LAG)
-        self._checkpoint_bytes = self._counter(catalogue.CHECKPOINT_BYTES, *get_args(Stage))
-        self._checkpoint_failures = self._counter(catalogue.CHECKPOINT_FAILURES, *get_args(Stage))
+        self._checkpoint_bytes = self._counter(catalogue.CHECKPOINT_BYTES, *get_args(StageName))
+        self._checkpoint_failures = self._counter(
+            catalogue.CHECKPOINT_FAILURES, *get_args(StageName)
+        )
         self._last_checkpoint = self._gauge(catalogue.CHECKPOINT_LAST_SUCCESS)
         duration = catalogue.CHECKPOINT_DURATION
         self._checkpoint_duration = Histogram(
@@ -59,10 +61,10 @@ class Instruments:
             buckets=_CHECKPOINT_BUCKETS,
             registry=self._registry,
         )
-        for stage in get_args(Stage):
+        for stage in get_args(StageName):
             self._checkpoint_duration.labels(stage)
 
-    def received(self, place: Place, accepted: int, rejected: int = 0) -> None:
+    def received(self, place: Intake, accepted: int, rejected: int = 0) -> None:
         self._accepted.labels(place).inc(accepted)
         self._rejected.labels(place).inc(rejected)
 
@@ -77,16 +79,16 @@ class Instruments:
     def forwarded(self, results: int) -> None:
         self._forwarded.inc(results)
 
-    def set_lag(self, stage: Stage, records: int) -> None:
+    def set_lag(self, stage: StageName, records: int) -> None:
         """Summed over the partitions that the process owns now."""
         self._lag.labels(stage).set(records)
 
-    def checkpointed(self, stage: Stage, size: int, seconds: float) -> None:
+    def checkpointed(self, stage: StageName, size: int, seconds: float) -> None:
         self._checkpoint_bytes.labels(stage).inc(size)
         self._checkpoint_duration.labels(stage).observe(seconds)
         self._last_checkpoint.labels(stage).set_to_current_time()
 
-    def checkpoint_failed(self, stage: Stage) -> None:
+    def checkpoint_failed(self, stage: StageName) -> None:
         self._checkpoint_failures.labels(stage).inc()
 
     def expose(self, *, ready: bool) -> bytes:

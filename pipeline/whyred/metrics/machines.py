@@ -22,7 +22,7 @@ class Machines:
     def __init__(self, project: Project) -> None:
         self.project = project.name
         self.counts = Counts.of(project.tallies.windows, project.tallies.by_host)
-        self.platforms = {host: _platform(host) for host in project.ledger.hosts}
+        self.platforms = {host: _platform(host) for host in project.store.hosts}
         self.lasting = {host.name: host for host in self.platforms if _has_second_run(host)}
         self.health: dict[Host, Health] = {}
         self.cards: dict[Host, list[Health]] = defaultdict(list)
@@ -37,7 +37,7 @@ class Machines:
         return labels(project=self.project, platform=self.platforms[host], host=host.name)
 
 
-class Platforms:
+class WorstPlatforms:
     def __init__(self, machines: Machines) -> None:
         self._machines = machines
         self._hosts: dict[str, list[int]] = defaultdict(list)
@@ -58,7 +58,7 @@ class Platforms:
             counts.add({0: keys}, catalogue.PLATFORM_RESULTS, catalogue.PLATFORM_FAILURES, out)
 
 
-class Hosts:
+class WorstHosts:
     def __init__(self, machines: Machines) -> None:
         self._machines = machines
 
@@ -76,12 +76,12 @@ class Hosts:
                 out.add(catalogue.HOST_EXPECTED, subjects[host.id], round(health.expected, 3))
 
     def _rank(self, host: Host) -> tuple[bool, int, str]:
-        """Hosts that were idle for a day go last."""
+        """WorstHosts that were idle for a day go last."""
         health = self._machines.health.get(host)
         return health is None, -_excess(health) if health else 0, host.name
 
 
-class Cards:
+class WorstCards:
     """Taken host by host, so that a bad card is seen beside its neighbours."""
 
     def __init__(self, machines: Machines) -> None:
@@ -109,9 +109,9 @@ def _excess(health: Health) -> int:
 
 
 def _has_second_run(host: Host) -> bool:
-    return any(leg.run is not host.legs[0].run for leg in host.legs)
+    return any(part.run is not host.parts[0].run for part in host.parts)
 
 
 def _platform(host: Host) -> str:
     """The last that it named."""
-    return next((leg.platform for leg in reversed(host.legs) if leg.platform), "")
+    return next((part.platform for part in reversed(host.parts) if part.platform), "")

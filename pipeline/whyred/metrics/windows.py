@@ -6,10 +6,10 @@ from typing import Protocol
 from whyred.events.model import OUTCOMES
 from whyred.metrics import catalogue
 from whyred.metrics.exposition import Exposition, labels
-from whyred.metrics.machines import Cards, Hosts, Machines, Platforms
+from whyred.metrics.machines import Machines, WorstCards, WorstHosts, WorstPlatforms
 from whyred.metrics.worst_tests import WorstTests
 from whyred.settings.alerting import Alerting
-from whyred.stages.judge import FleetStage
+from whyred.stages.judge import JudgeStage
 from whyred.stages.project import Project
 
 
@@ -21,7 +21,7 @@ class Ranked(Protocol):
     def add_worst(self, count: int, out: Exposition) -> None: ...
 
 
-def expose_windows(stages: Iterable[FleetStage], alerting: Alerting) -> bytes:
+def expose_windows(stages: Iterable[JudgeStage], alerting: Alerting) -> bytes:
     """Call it where the stages are not changing."""
     out = Exposition()
     projects = []
@@ -32,9 +32,9 @@ def expose_windows(stages: Iterable[FleetStage], alerting: Alerting) -> bytes:
     fleets = [Machines(project) for project in projects]
     sorts: dict[str, tuple[int, Sequence[Ranked]]] = {
         "test": (alerting.max_tests, [WorstTests(project) for project in projects]),
-        "host": (alerting.max_hosts, [Hosts(fleet) for fleet in fleets]),
-        "card": (alerting.max_cards, [Cards(fleet) for fleet in fleets]),
-        "platform": (alerting.max_platforms, [Platforms(fleet) for fleet in fleets]),
+        "host": (alerting.max_hosts, [WorstHosts(fleet) for fleet in fleets]),
+        "card": (alerting.max_cards, [WorstCards(fleet) for fleet in fleets]),
+        "platform": (alerting.max_platforms, [WorstPlatforms(fleet) for fleet in fleets]),
     }
     for sort, (cap, rankings) in sorts.items():
         shares = fair_shares([len(ranked) for ranked in rankings], cap)
@@ -63,8 +63,8 @@ def _add_totals(project: Project, heard: float, out: Exposition) -> None:
     out.add(catalogue.DUPLICATES, keys, totals.duplicates)
     out.add(catalogue.LATE, keys, totals.late)
     out.add(catalogue.LAST_HEARD, keys, heard)
-    out.add(catalogue.PROJECT_TESTS, keys, len(project.ledger.tests))
-    out.add(catalogue.PROJECT_HOSTS, keys, len(project.ledger.hosts))
+    out.add(catalogue.PROJECT_TESTS, keys, len(project.store.tests))
+    out.add(catalogue.PROJECT_HOSTS, keys, len(project.store.hosts))
     for window in tallies.windows:
         outcomes = tallies.outcomes(window)
         for outcome in OUTCOMES:

@@ -18,7 +18,7 @@ class WorstTests:
         return len(self._failing)
 
     def add_worst(self, count: int, out: Exposition) -> None:
-        tests = self._project.ledger.tests
+        tests = self._project.store.tests
         subjects = {
             test_id: labels(project=self._project.name, **tests[test_id].subject)
             for test_id in self._worst(count)

@@ -41,9 +41,9 @@ def drain(project: Project, _: Parameters) -> Json:
 
 def quarantine(project: Project, parameters: Parameters) -> Json:
     """With `branch` or `platform`, a test that is broken only on another one is left out."""
-    findings = project.book.open_findings("test_flaky")
+    findings = project.findings.open_findings("test_flaky")
     if project.settings.advice.quarantine_broken:
-        findings += project.book.open_findings("test_broken")
+        findings += project.findings.open_findings("test_broken")
     tests: dict[tuple[str, str, str], Json] = {}
     for finding in findings:
         suite, test, variant = name = test_named_in(finding)
@@ -71,10 +71,10 @@ def _cite(finding: Finding) -> Json:
 
 
 def _machine_faults(project: Project) -> list[tuple[Host, Finding]]:
-    findings = project.book.open_findings("host_failing")
-    findings += project.book.open_findings("device_failing")
+    findings = project.findings.open_findings("host_failing")
+    findings += project.findings.open_findings("device_failing")
     findings.sort(key=lambda finding: (finding.opened, "device" in finding.subject, finding.id))
-    hosts = project.ledger.hosts
+    hosts = project.store.hosts
     return [(host, f) for f in findings if (host := hosts.get(f.subject["host"]))]
 
 
@@ -83,15 +83,15 @@ def _platforms_by_host(project: Project, at_fault: set[Host]) -> dict[Host, set[
     idle_after = span_seconds(project.settings.advice.pool_idle_after)
     return {
         host: _recent_platforms(host, host.last_time - idle_after)
-        for host in project.ledger.hosts
+        for host in project.store.hosts
         if host in at_fault or host.last_time >= project.clock - idle_after
     }
 
 
 def _recent_platforms(host: Host, since: float) -> set[str]:
-    recent = takewhile(lambda leg: leg.last_time >= since, reversed(host.legs))
-    return {leg.platform for leg in recent} or {host.legs[-1].platform}
+    recent = takewhile(lambda part: part.last_time >= since, reversed(host.parts))
+    return {part.platform for part in recent} or {host.parts[-1].platform}
 
 
 def _count_cards(host: Host) -> int:
-    return len({device for lane in host.lanes for device in lane.devices}) or 1
+    return len({device for slot in host.slots for device in slot.devices}) or 1

@@ -29,13 +29,13 @@ class Gate(NamedTuple):
     reason: str
 
 
-class Hearing:
+class Assessment:
     """One run, with the verdict on each failure as known now."""
 
     def __init__(self, project: Project, run: Run) -> None:
         self._project, self.run = project, run
-        self.rows = {leg: project.ledger.rows_of_leg(leg) for leg in run.legs}
-        failures = (failure for leg in run.legs for failure in leg.failures)
+        self.rows = {part: project.store.rows_of_part(part) for part in run.parts}
+        failures = (failure for part in run.parts for failure in part.failures)
         self.failures = sorted(failures, key=lambda failure: failure.time)
         self.retried = passed_on_retry(self.rows)
         self.standing = [failure for failure in self.failures if failure not in self.retried]
@@ -89,7 +89,7 @@ class Hearing:
         """
         if test.name == JOB_TEST:
             return True
-        rows = self._project.ledger.rows_of_test(test)
+        rows = self._project.store.rows_of_test(test)
         return bool((rows.outcome[rows.passed | rows.failed] == _ERROR).all())
 
     def _blamed(self) -> str:

@@ -15,11 +15,13 @@ _SAMPLES = 80
 
 def measurements_of(project: Project, test: Test) -> list[Json]:
     described = []
-    for (name, dtype), readings in sorted(project.ledger.readings.of(test).items()):
-        legs, leg_of_reading = np.unique(readings["leg"].astype(np.intp), return_inverse=True)
-        platforms = np.array([project.ledger.legs[leg].platform for leg in legs.tolist()], object)
+    for (name, dtype), readings in sorted(project.store.readings.of(test).items()):
+        parts, part_of_reading = np.unique(readings["part"].astype(np.intp), return_inverse=True)
+        platforms = np.array(
+            [project.store.parts[part].platform for part in parts.tolist()], object
+        )
         for platform in sorted(set(platforms)):
-            series = readings[(platforms == platform)[leg_of_reading]]
+            series = readings[(platforms == platform)[part_of_reading]]
             series = series[np.argsort(series["time"], kind="stable")]
             gauge = {"name": name, "dtype": dtype, "platform": platform}
             described.append(gauge | _describe(project, series))

@@ -7,8 +7,8 @@ import numpy as np
 from whyred.events.finding import Json
 from whyred.events.times import HOUR
 from whyred.queries.shapes import describe_results
-from whyred.store.entities import Failure, Lane
-from whyred.store.results import Ledger
+from whyred.store.entities import Failure, Slot
+from whyred.store.results import ResultStore
 from whyred.store.rows import Rows
 
 _BEFORE = 5
@@ -21,34 +21,34 @@ _SAME_TIME = 1e-3
 class Neighbours:
     """Serves one question, since it holds on to rows. Other runs on the host count too."""
 
-    def __init__(self, ledger: Ledger) -> None:
-        self._ledger = ledger
-        self._rows_of_leg = cache(ledger.rows_of_leg)
+    def __init__(self, store: ResultStore) -> None:
+        self._store = store
+        self._rows_of_part = cache(store.rows_of_part)
 
     def of(self, failure: Failure) -> Json:
         rows = self._around(failure)
-        lanes = [lane.id for lane in failure.leg.host.lanes if _same_place(lane, failure.lane)]
-        here = np.isin(rows.lane, lanes)
-        itself = (rows.test == failure.test.id) & (rows.lane == failure.lane.id) & rows.failed
+        slots = [slot.id for slot in failure.part.host.slots if _same_place(slot, failure.slot)]
+        here = np.isin(rows.slot, slots)
+        itself = (rows.test == failure.test.id) & (rows.slot == failure.slot.id) & rows.failed
         place = int(np.where(itself, np.abs(rows.time - failure.time), np.inf).argmin())
         starts = rows.time - np.nan_to_num(rows.duration)
         overlaps = (starts <= failure.time + _SAME_TIME) & (rows.time >= starts[place])
         return {
-            "before": describe_results(self._ledger, rows[:place][here[:place]][-_BEFORE:]),
-            "beside": describe_results(self._ledger, rows[overlaps & ~here][-_BESIDE:]),
+            "before": describe_results(self._store, rows[:place][here[:place]][-_BEFORE:]),
+            "beside": describe_results(self._store, rows[overlaps & ~here][-_BESIDE:]),
         }
 
     def _around(self, failure: Failure) -> Rows:
         start, end = failure.time - _REACH, failure.time + _REACH
         numbers = []
-        for leg in failure.leg.host.legs:
-            if leg.last_time >= start and leg.first_time <= end:
-                rows = self._rows_of_leg(leg)
+        for part in failure.part.host.parts:
+            if part.last_time >= start and part.first_time <= end:
+                rows = self._rows_of_part(part)
                 numbers.append(rows.numbers[(rows.time >= start) & (rows.time <= end)])
-        return Rows(self._ledger.store, np.sort(np.concatenate(numbers))).by_time()
+        return Rows(self._store.table, np.sort(np.concatenate(numbers))).by_time()
 
 
-def _same_place(one: Lane, other: Lane) -> bool:
+def _same_place(one: Slot, other: Slot) -> bool:
     """A shared card, or where the cards are unknown, the same worker."""
     if one.devices and other.devices:
         return not set(one.devices).isdisjoint(other.devices)

@@ -23,7 +23,7 @@ def tests(project: Project, parameters: Parameters) -> Json:
     tables = tables_by_window(project, project.tallies.by_test)
     ids, paging = _page(project, tables, parameters)
     kinds = defaultdict(set)
-    for finding in project.book.open_findings():
+    for finding in project.findings.open_findings():
         kinds[test_named_in(finding)].add(finding.kind)
     entries = [
         {
@@ -31,7 +31,7 @@ def tests(project: Project, parameters: Parameters) -> Json:
             "open": sorted(kinds[test.suite, test.name, test.variant]),
             "windows": windows_of(tables, test.id),
         }
-        for test in map(project.ledger.tests.__getitem__, ids)
+        for test in map(project.store.tests.__getitem__, ids)
     ]
     return {**paging, "tests": entries}
 
@@ -40,31 +40,31 @@ def hosts(project: Project, parameters: Parameters) -> Json:
     tables = tables_by_window(project, project.tallies.by_host)
     ids, paging = _page(project, tables, parameters)
     kinds = defaultdict(set)
-    for finding in project.book.open_findings():
+    for finding in project.findings.open_findings():
         kinds[finding.subject.get("host")].add(finding.kind)
     entries = [
         {
             "host": host.name,
-            "platform": host.legs[-1].platform,
+            "platform": host.parts[-1].platform,
             "last_seen": format_time(host.last_time),
             "open": sorted(kinds[host.name]),
             "windows": windows_of(tables, host.id),
         }
-        for host in map(project.ledger.hosts.__getitem__, ids)
+        for host in map(project.store.hosts.__getitem__, ids)
     ]
     return {**paging, "hosts": entries}
 
 
 def heatmap(project: Project, parameters: Parameters) -> Json:
     """The tests that failed most, against the hosts that failed most."""
-    tallies, ledger = project.tallies, project.ledger
+    tallies, store = project.tallies, project.store
     window = parameters.window(tallies)
     by_test, by_host = tallies.by_test(window), tallies.by_host(window)
     test_ids = _rank(by_test, np.flatnonzero(by_test[:, FAILED]), "failed")[:_HEAT_TESTS]
     host_ids = _rank(by_host, np.flatnonzero(by_host.any(axis=1)), "failed")[:_HEAT_HOSTS]
-    columns = sorted((ledger.hosts[each] for each in host_ids.tolist()), key=lambda h: h.name)
+    columns = sorted((store.hosts[each] for each in host_ids.tolist()), key=lambda h: h.name)
     rows = []
-    for test in map(ledger.tests.__getitem__, test_ids.tolist()):
+    for test in map(store.tests.__getitem__, test_ids.tolist()):
         cells = tallies.by_test_and_host(window, test)
         row = [counts(cells[host]) if host in cells else None for host in columns]
         rows.append({**name_of(test), "cells": row})

@@ -30,9 +30,9 @@ def _describe(judged: Judged) -> Json:
     failure = judged.failure
     return {
         "id": failure.id or None,
-        "run": failure.leg.run.name,
+        "run": failure.part.run.name,
         **failure.test.subject,
-        "host": failure.leg.host.name,
+        "host": failure.part.host.name,
         "attempt": failure.attempt,
         "outcome": failure.outcome,
         "cause": judged.hindsight.cause,

@@ -4,14 +4,14 @@ from collections import defaultdict
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from whyred.store.entities import Failure, Leg
+from whyred.store.entities import Failure, RunPart
 from whyred.store.rows import Rows
 
 # Rows keep no higher attempt number.
 _LAST_ATTEMPT = 15
 
 
-class _Slot(NamedTuple):
+class _RetryKey(NamedTuple):
     """What a retry shares with the attempt before it. It may move to another host."""
 
     job: str
@@ -22,42 +22,42 @@ class _Slot(NamedTuple):
 
 class _Pass(NamedTuple):
     attempt: int
-    leg: Leg
+    part: RunPart
 
 
-def passed_on_retry(rows_by_leg: Mapping[Leg, Rows]) -> set[Failure]:
+def passed_on_retry(rows_by_part: Mapping[RunPart, Rows]) -> set[Failure]:
     """One pass makes good one series of attempts, never another repeat's or host's as well."""
-    passes: dict[_Slot, list[_Pass]] = defaultdict(list)
-    for leg, rows in rows_by_leg.items():
+    passes: dict[_RetryKey, list[_Pass]] = defaultdict(list)
+    for part, rows in rows_by_part.items():
         retries = rows[rows.passed & (rows.attempt > 1)]
         columns = (retries.test.tolist(), retries.repeated.tolist(), retries.attempt.tolist())
         for test, repeated, attempt in zip(*columns, strict=True):
-            passes[_Slot(leg.job, leg.platform, test, repeated)].append(_Pass(attempt, leg))
+            passes[_RetryKey(part.job, part.platform, test, repeated)].append(_Pass(attempt, part))
 
-    failures: dict[tuple[_Slot, int], list[Failure]] = defaultdict(list)
-    for leg in rows_by_leg:
-        for failure in leg.failures:
-            slot = _Slot(leg.job, leg.platform, failure.test.id, failure.repeat > 1)
-            if slot in passes:
-                failures[slot, failure.repeat].append(failure)
+    failures: dict[tuple[_RetryKey, int], list[Failure]] = defaultdict(list)
+    for part in rows_by_part:
+        for failure in part.failures:
+            key = _RetryKey(part.job, part.platform, failure.test.id, failure.repeat > 1)
+            if key in passes:
+                failures[key, failure.repeat].append(failure)
 
     made_good: set[Failure] = set()
-    for (slot, _), attempts in failures.items():
-        for series, own_leg in _series(attempts):
+    for (key, _), attempts in failures.items():
+        for series, own_part in _series(attempts):
             last = min(max(failure.attempt for failure in series), _LAST_ATTEMPT - 1)
-            later = [p for p in passes[slot] if p.attempt > last and own_leg in (None, p.leg)]
+            later = [p for p in passes[key] if p.attempt > last and own_part in (None, p.part)]
             if later:
-                passes[slot].remove(min(later, key=lambda found: found.attempt))
+                passes[key].remove(min(later, key=lambda found: found.attempt))
                 made_good.update(series)
     return made_good
 
 
-def _series(failures: list[Failure]) -> list[tuple[list[Failure], Leg | None]]:
+def _series(failures: list[Failure]) -> list[tuple[list[Failure], RunPart | None]]:
     """One series, unless two hosts failed the same attempt: then each must retry for itself."""
-    tried = {(failure.attempt, failure.leg) for failure in failures}
+    tried = {(failure.attempt, failure.part) for failure in failures}
     if len(tried) == len({attempt for attempt, _ in tried}):
         return [(failures, None)]
-    by_leg: dict[Leg, list[Failure]] = defaultdict(list)
+    by_part: dict[RunPart, list[Failure]] = defaultdict(list)
     for failure in failures:
-        by_leg[failure.leg].append(failure)
-    return [(series, leg) for leg, series in by_leg.items()]
+        by_part[failure.part].append(failure)
+    return [(series, part) for part, series in by_part.items()]

@@ -15,7 +15,7 @@ from whyred.store.entities import Test
 Entry = TypeVar("Entry")
 
 
-class _Names(Generic[Entry]):
+class _NameIndex(Generic[Entry]):
     """The names of some entries as one text, which `str.find` scans far faster than a loop."""
 
     def __init__(self, spell: Callable[[Entry], str]) -> None:
@@ -51,10 +51,10 @@ class _Names(Generic[Entry]):
 
 class _Index:
     def __init__(self) -> None:
-        self.tests: _Names[Test] = _Names(lambda t: f"{t.suite}::{t.name} {t.variant}")
-        self.hosts: _Names[str] = _Names(str)
-        self.runs: _Names[str] = _Names(str)
-        self.changes: _Names[str] = _Names(str)
+        self.tests: _NameIndex[Test] = _NameIndex(lambda t: f"{t.suite}::{t.name} {t.variant}")
+        self.hosts: _NameIndex[str] = _NameIndex(str)
+        self.runs: _NameIndex[str] = _NameIndex(str)
+        self.changes: _NameIndex[str] = _NameIndex(str)
 
 
 # Built at a project's first search, and gone with the project.
@@ -65,12 +65,12 @@ def search(project: Project, parameters: Parameters) -> Json:
     """Up to `limit` of each kind. `q` is words, in any case and order."""
     query, limit = parameters.text("q"), parameters.page().limit
     words = set(query.casefold().split())
-    index, ledger = _INDEXES.setdefault(project, _Index()), project.ledger
+    index, store = _INDEXES.setdefault(project, _Index()), project.store
     matches: dict[str, Iterator[object]] = {
-        "tests": map(name_of, index.tests.matching(ledger.tests, words)),
-        "hosts": index.hosts.matching(ledger.hosts.ids, words),
-        "runs": index.runs.matching(ledger.runs, words),
-        "changes": index.changes.matching(ledger.changes, words),
+        "tests": map(name_of, index.tests.matching(store.tests, words)),
+        "hosts": index.hosts.matching(store.hosts.ids, words),
+        "runs": index.runs.matching(store.runs, words),
+        "changes": index.changes.matching(store.changes, words),
     }
     found = {kind: list(islice(each, limit)) for kind, each in matches.items()}
     return {"q": query, **found, "more": any(next(each, None) for each in matches.values())}

@@ -8,8 +8,8 @@ from whyred.events.model import OUTCOMES
 from whyred.events.times import format_time
 from whyred.stages.project import Project
 from whyred.store.arrays import Array
-from whyred.store.entities import Failure, Leg, Run, Test
-from whyred.store.results import Ledger
+from whyred.store.entities import Failure, Run, RunPart, Test
+from whyred.store.results import ResultStore
 from whyred.store.rows import Rows
 from whyred.store.windows.tallies import FAILED, PASSED, SKIPPED
 
@@ -50,12 +50,12 @@ def listed(findings: Iterable[Finding]) -> list[Json]:
 def describe_failure(failure: Failure, verdict: Verdict) -> Json:
     return {
         "id": failure.id or None,
-        "run": failure.leg.run.name,
+        "run": failure.part.run.name,
         **name_of(failure.test),
-        "host": failure.leg.host.name,
-        "devices": list(failure.lane.devices),
-        "worker": failure.lane.worker,
-        "change": failure.leg.change_name,
+        "host": failure.part.host.name,
+        "devices": list(failure.slot.devices),
+        "worker": failure.slot.worker,
+        "change": failure.part.change_name,
         "time": format_time(failure.time),
         "attempt": failure.attempt,
         "repeat": failure.repeat,
@@ -74,21 +74,29 @@ def explained(project: Project, failures: Iterable[Failure]) -> list[Json]:
     return [describe_failure(failure, project.judge.explain(failure)) for failure in ordered]
 
 
-def describe_results(ledger: Ledger, rows: Rows) -> list[Json]:
-    columns = (rows.test, rows.leg, rows.lane, rows.time, rows.outcome, rows.attempt, rows.duration)
+def describe_results(store: ResultStore, rows: Rows) -> list[Json]:
+    columns = (
+        rows.test,
+        rows.part,
+        rows.slot,
+        rows.time,
+        rows.outcome,
+        rows.attempt,
+        rows.duration,
+    )
     results = []
-    for test, leg_id, lane_id, time, outcome, attempt, duration in zip(
+    for test, part_id, slot_id, time, outcome, attempt, duration in zip(
         *(column.tolist() for column in columns), strict=True
     ):
-        leg, lane = ledger.legs[leg_id], ledger.lanes[lane_id]
+        part, slot = store.parts[part_id], store.slots[slot_id]
         results.append(
             {
-                "run": leg.run.name,
-                **name_of(ledger.tests[test]),
-                "host": leg.host.name,
-                "devices": list(lane.devices),
-                "worker": lane.worker,
-                "change": leg.change_name,
+                "run": part.run.name,
+                **name_of(store.tests[test]),
+                "host": part.host.name,
+                "devices": list(slot.devices),
+                "worker": slot.worker,
+                "change": part.change_name,
                 "time": format_time(time),
                 "attempt": attempt,
                 "outcome": OUTCOMES[outcome],
@@ -98,19 +106,19 @@ def describe_results(ledger: Ledger, rows: Rows) -> list[Json]:
     return results
 
 
-def describe_leg(leg: Leg) -> Json:
+def describe_part(part: RunPart) -> Json:
     fields = ("job", "platform", "build", "url", "branch", "commit", "target", "base", "results")
     return {
-        "host": leg.host.name,
-        "change": leg.change_name,
-        **{field: getattr(leg, field) for field in fields},
-        "failed": len(leg.failures),
+        "host": part.host.name,
+        "change": part.change_name,
+        **{field: getattr(part, field) for field in fields},
+        "failed": len(part.failures),
     }
 
 
 def finish_time(run: Run) -> float:
     """Its last result's time, or for a run with no results, when it was closed."""
-    times = [leg.last_time for leg in run.legs] or [end.time for end in run.ends.values()]
+    times = [part.last_time for part in run.parts] or [end.time for end in run.ends.values()]
     return max(times)
 
 
@@ -120,7 +128,7 @@ def outline_run(run: Run) -> Json:
         "run": run.name,
         "complete": run.complete,
         "results": run.results,
-        "failed": sum(len(leg.failures) for leg in run.legs),
+        "failed": sum(len(part.failures) for part in run.parts),
         "finished": format_time(finish_time(run)),
-        "parts": [describe_leg(leg) for leg in run.legs],
+        "parts": [describe_part(part) for part in run.parts],
     }

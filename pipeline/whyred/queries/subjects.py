@@ -22,12 +22,12 @@ _NO_RESULTS = np.zeros(3, np.int64)
 
 def test(project: Project, parameters: Parameters) -> Json:
     name = (parameters.text("suite"), parameters.required("test"), parameters.text("variant"))
-    found = project.ledger.find_test(*name)
+    found = project.store.find_test(*name)
     if found is None:
         raise NotFoundError(f"no window has the test {quoted(' '.join(filter(None, name)))}")
     page = parameters.page(_HISTORY)
-    history = project.ledger.rows_of_test(found).by_time()[::-1]
-    findings = [f for f in project.book.findings.values() if shapes.test_named_in(f) == name]
+    history = project.store.rows_of_test(found).by_time()[::-1]
+    findings = [f for f in project.findings.by_id.values() if shapes.test_named_in(f) == name]
     return {
         **shapes.name_of(found),
         "windows": shapes.windows_of(tables_by_window(project, project.tallies.by_test), found.id),
@@ -36,23 +36,23 @@ def test(project: Project, parameters: Parameters) -> Json:
         "failures": shapes.explained(project, found.failures[-_RECENT:]),
         "measurements": measurements_of(project, found),
         **page.describe(len(history)),
-        "history": shapes.describe_results(project.ledger, history[page.span]),
+        "history": shapes.describe_results(project.store, history[page.span]),
     }
 
 
 def host(project: Project, parameters: Parameters) -> Json:
-    ledger, name = project.ledger, parameters.required("host")
-    found = ledger.hosts.get(name) or ledger.hosts.get(ledger.history.real_host(name))
+    store, name = project.store, parameters.required("host")
+    found = store.hosts.get(name) or store.hosts.get(store.history.real_host(name))
     if found is None:
         raise NotFoundError(f"no window has the host {quoted(name)}")
     page = parameters.page()
-    legs = sorted(found.legs, key=lambda leg: -leg.last_time)
-    runs = list(dict.fromkeys(leg.run for leg in legs))
-    failures = chain.from_iterable(reversed(leg.failures) for leg in legs)
-    findings = [f for f in project.book.findings.values() if f.subject.get("host") == found.name]
+    parts = sorted(found.parts, key=lambda part: -part.last_time)
+    runs = list(dict.fromkeys(part.run for part in parts))
+    failures = chain.from_iterable(reversed(part.failures) for part in parts)
+    findings = [f for f in project.findings.by_id.values() if f.subject.get("host") == found.name]
     return {
         "host": found.name,
-        "platform": legs[0].platform,
+        "platform": parts[0].platform,
         "last_seen": format_time(found.last_time),
         "reset": _reset_time(project, found, ""),
         "windows": shapes.windows_of(tables_by_window(project, project.tallies.by_host), found.id),
@@ -92,5 +92,5 @@ def _cards_of(project: Project, found: Host) -> list[Json]:
 
 
 def _reset_time(project: Project, found: Host, device: str) -> str | None:
-    time = project.ledger.resets.get((found.name, device))
+    time = project.store.resets.get((found.name, device))
     return None if time is None else format_time(time)

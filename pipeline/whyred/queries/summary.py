@@ -9,15 +9,15 @@ from whyred.store.windows.buckets import Window
 
 
 def summary(project: Project, _: Parameters) -> Json:
-    totals, ledger = project.totals, project.ledger
+    totals, store = project.totals, project.store
     return {
         "results": totals.results,
         "duplicates": totals.duplicates,
         "late": totals.late,
         "outcomes": totals.outcomes,
-        "tests": len(ledger.tests),
-        "hosts": len(ledger.hosts),
-        "runs": len(ledger.runs),
+        "tests": len(store.tests),
+        "hosts": len(store.hosts),
+        "runs": len(store.runs),
         "windows": {window.name: _within(project, window) for window in project.tallies.windows},
     }
 

@@ -1,4 +1,4 @@
-"""The fleet stage: applies each project's evidence exactly once, and has it judged."""
+"""The judge stage: applies each project's evidence exactly once, and has it judged."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -6,9 +6,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from msgspec import Struct
 
 from whyred.checkpoint.batches import decode_batch
-from whyred.checkpoint.blobs import Checkpoint, Shelf
-from whyred.checkpoint.envelope import Kind, is_kind, seal, unseal
-from whyred.checkpoint.project import Journal, decode_findings
+from whyred.checkpoint.blobs import BlobStore, Checkpoint
+from whyred.checkpoint.envelope import BlobKind, is_kind, seal, unseal
+from whyred.checkpoint.project import ProjectCheckpoint, decode_findings
 from whyred.events.errors import NotFoundError
 from whyred.events.finding import Finding
 from whyred.settings import Settings
@@ -31,14 +31,14 @@ class _SavedProject(Struct):
     totals: SavedTotals
 
 
-class _Head(Struct):
+class _JudgeHead(Struct):
     next_offset: int
     next_blob: int
     now: float
     projects: dict[str, _SavedProject]
 
 
-class FleetStage:
+class JudgeStage:
     """Drivers give it the real time as `now`, and call `tick` a few times a second.
 
     `heard` holds the real time at which each project last sent anything.
@@ -49,8 +49,8 @@ class FleetStage:
         self.projects: dict[str, Project] = {}
         self.heard: dict[str, float] = {}
         self._settings = settings
-        self._shelf = Shelf()
-        self._journals: dict[str, Journal] = {}
+        self._blob_store = BlobStore()
+        self._checkpoints: dict[str, ProjectCheckpoint] = {}
         # The last position applied from each source partition, by project.
         self._marks: dict[str, dict[int, int]] = defaultdict(dict)
         self._updates: FindingUpdates = {}
@@ -61,10 +61,10 @@ class FleetStage:
 
     @property
     def changed(self) -> bool:
-        return self._applied or bool(self._unsaved) or self._shelf.changed
+        return self._applied or bool(self._unsaved) or self._blob_store.changed
 
     def process(self, records: Sequence[Record], now: float) -> None:
-        """Apply records of the evidence topic. Gather them first, as for the test stage."""
+        """Apply records of the evidence topic. Gather them first, as for the dedup stage."""
         if records := unread(records, self.next_offset):
             self.apply([decode_batch(record.value) for record in records], now)
             self.next_offset = records[-1].offset + 1
@@ -75,9 +75,9 @@ class FleetStage:
         fresh: dict[str, list[Batch]] = defaultdict(list)
         for batch in batches:
             fresh[batch.project].append(self._past_mark(batch))
-        for name, parts in fresh.items():
-            kept = self._project(name).apply(concatenate(parts))
-            self._journals[name].add_batch(kept)
+        for name, some in fresh.items():
+            kept = self._project(name).apply(concatenate(some))
+            self._checkpoints[name].add_batch(kept)
             self.heard[name] = now
             self._applied = True
 
@@ -88,7 +88,7 @@ class FleetStage:
             project.review()
             if project.horizon != self._expired_before.get(name):
                 self._expired_before[name] = project.horizon
-                self._journals[name].expire(project.horizon)
+                self._checkpoints[name].expire(project.horizon)
         self._collect_findings()
 
     def judged(self, name: str) -> Project:
@@ -109,9 +109,9 @@ class FleetStage:
         self._collect_findings()
         changes: dict[str, dict[str, Finding | None]] = defaultdict(dict)
         for name, finding_id in self._unsaved:
-            changes[name][finding_id] = self.projects[name].book.findings.get(finding_id)
+            changes[name][finding_id] = self.projects[name].findings.by_id.get(finding_id)
         for name, changed in changes.items():
-            self._journals[name].add_findings(changed, self.projects[name].book.findings)
+            self._checkpoints[name].add_findings(changed, self.projects[name].findings.by_id)
         self._unsaved, self._applied = set(), False
         projects = {
             name: _SavedProject(
@@ -123,13 +123,13 @@ class FleetStage:
             )
             for name, project in self.projects.items()
         }
-        head = _Head(self.next_offset, self._shelf.next_id, self._now, projects)
-        return self._shelf.checkpoint(seal(Kind.FLEET_HEAD, head))
+        head = _JudgeHead(self.next_offset, self._blob_store.next_id, self._now, projects)
+        return self._blob_store.checkpoint(seal(BlobKind.JUDGE_HEAD, head))
 
     def restore(self, head: bytes, blobs: Iterable[tuple[int, bytes]]) -> None:
-        saved = unseal(head, Kind.FLEET_HEAD, _Head)
+        saved = unseal(head, BlobKind.JUDGE_HEAD, _JudgeHead)
         self.next_offset, self._now = saved.next_offset, saved.now
-        self._shelf.next_id = saved.next_blob
+        self._blob_store.next_id = saved.next_blob
         for name, state in saved.projects.items():
             project = self._project(name)
             project.clock, project.newest = state.clock, state.newest
@@ -138,28 +138,28 @@ class FleetStage:
         for batch in gathered(self._adopt(blobs), _ROWS_RESTORED_AT_ONCE):
             self.projects[batch.project].enter(batch)
         for name, project in self.projects.items():
-            project.restore_findings(self._journals[name].stored_findings())
+            project.restore_findings(self._checkpoints[name].stored_findings())
 
     def _adopt(self, blobs: Iterable[tuple[int, bytes]]) -> Iterator[Batch]:
-        """Hand each blob to its project's journal, and yield those that are evidence."""
+        """Hand each blob to its project's checkpoint, and yield those that are evidence."""
         for blob_id, blob in blobs:
-            if is_kind(blob, Kind.FINDINGS):
+            if is_kind(blob, BlobKind.FINDINGS):
                 name, changes = decode_findings(blob)
-                self._journals[name].adopt_findings(blob_id, changes)
+                self._checkpoints[name].adopt_findings(blob_id, changes)
             else:
                 batch = decode_batch(blob)
-                self._journals[batch.project].adopt_batch(blob_id, batch)
+                self._checkpoints[batch.project].adopt_batch(blob_id, batch)
                 yield batch
 
     def _project(self, name: str) -> Project:
         if name not in self.projects:
             self.projects[name] = Project(name, self._settings)
-            self._journals[name] = Journal(name, self._shelf)
+            self._checkpoints[name] = ProjectCheckpoint(name, self._blob_store)
         return self.projects[name]
 
     def _collect_findings(self) -> None:
         for name, project in self.projects.items():
-            for finding_id, finding in project.book.take_changes().items():
+            for finding_id, finding in project.findings.take_changes().items():
                 self._updates[name, finding_id] = finding
                 self._unsaved.add((name, finding_id))
 

@@ -1,4 +1,4 @@
-"""Everything that the fleet stage knows of one project."""
+"""Everything that the judge stage knows of one project."""
 
 from dataclasses import replace
 
@@ -6,12 +6,12 @@ import numpy as np
 
 from whyred.events.finding import Finding
 from whyred.events.times import DAY
-from whyred.judge.findings.store import Book
+from whyred.judge.findings.store import FindingStore
 from whyred.judge.judge import Judge
 from whyred.settings import Settings
 from whyred.store.batch.columns import Batch
 from whyred.store.expiry import expire
-from whyred.store.results import Ledger
+from whyred.store.results import ResultStore
 from whyred.store.windows.tallies import Tallies
 from whyred.store.windows.totals import Totals
 
@@ -24,11 +24,11 @@ class Project:
 
     def __init__(self, name: str, settings: Settings) -> None:
         self.name, self.settings = name, settings
-        self.ledger = Ledger(name, settings.history)
-        self._tallies = Tallies(self.ledger)
+        self.store = ResultStore(name, settings.history)
+        self._tallies = Tallies(self.store)
         self.totals = Totals(self._tallies.windows)
-        self.book = Book(name)
-        self.judge = Judge(self.ledger, self.book, settings)
+        self.findings = FindingStore(name)
+        self.judge = Judge(self.store, self.findings, settings)
         self.clock = 0.0
         self.newest = 0.0
         self.unreviewed = False
@@ -57,7 +57,7 @@ class Project:
         return self.enter(in_time)
 
     def enter(self, batch: Batch) -> Batch:
-        """Put what is still in a window into the ledger, and return that."""
+        """Put what is still in a window into the store, and return that."""
         horizon = self.horizon
         batch = replace(
             batch.where(batch.rows["time"] >= horizon),
@@ -65,7 +65,7 @@ class Project:
             notices=[notice for notice in batch.notices if notice[1].time >= horizon],
             repeats=batch.repeats[:0],
         )
-        self.judge.notice(self.ledger.add(batch))
+        self.judge.notice(self.store.add(batch))
         self.unreviewed = True
         return batch
 
@@ -83,18 +83,18 @@ class Project:
         self.unreviewed = False
 
     def restore_findings(self, findings: list[Finding]) -> None:
-        """The last step of a restart. The ledger was filled afresh, so has nothing to expire."""
+        """The last step of a restart. The store was filled afresh, so has nothing to expire."""
         for finding in findings:
-            self.book.file(finding)
+            self.findings.file(finding)
         self._expired_before = self.horizon
-        self.book.expire(self.horizon)
+        self.findings.expire(self.horizon)
         self.judge.resume()
         self.review()
 
     def _expire(self) -> None:
         self._expired_before = self.horizon
         tallies = self.tallies
-        expired = expire(self.ledger, self.horizon)
+        expired = expire(self.store, self.horizon)
         tallies.renumbered()
-        self.book.expire(self.horizon)
+        self.findings.expire(self.horizon)
         self.judge.forget(expired)

@@ -11,10 +11,10 @@ from whyred.events.finding import Finding, Verdict
 from whyred.events.model import Event, Notice
 from whyred.events.times import DAY, MINUTE
 from whyred.settings import Settings
-from whyred.stages.dedup.stage import TestStage
+from whyred.stages.dedup.stage import DedupStage
 from whyred.stages.project import Project
 from whyred.store.arrays import Array, number
-from whyred.store.batch.builder import Columnizer
+from whyred.store.batch.builder import BatchBuilder
 from whyred.store.batch.columns import FIRST_FAILURE, Batch, concatenate
 from whyred.store.entities import Failure
 
@@ -52,16 +52,16 @@ def replay(events: Iterable[Event], settings: Settings) -> Replay:
 
 def _gather(events: Iterable[Event]) -> dict[str, Batch]:
     """Each project's history as one batch, since columns take a tenth of the events' memory."""
-    columnizer = Columnizer()
+    builder = BatchBuilder()
     batches: dict[str, list[Batch]] = defaultdict(list)
     events = iter(events)
     while True:
-        columnizer.add(islice(events, _CHUNK))
-        if not columnizer.pending:
+        builder.add(islice(events, _CHUNK))
+        if not builder.pending:
             break
-        for batch in columnizer.finish(np.zeros(columnizer.pending, np.int64))[0]:
+        for batch in builder.finish(np.zeros(builder.pending, np.int64))[0]:
             batches[batch.project].append(batch)
-    return {name: concatenate(parts) for name, parts in batches.items()}
+    return {name: concatenate(some) for name, some in batches.items()}
 
 
 class _Player:
@@ -94,17 +94,17 @@ class _Player:
             self._explain_before(project.settings.history.horizon(until))
         project.apply(batch)
         project.review()
-        changes = project.book.take_changes()
+        changes = project.findings.take_changes()
         self.findings |= {key: finding for key, finding in changes.items() if finding}
 
     def _explain_run(self, name: str) -> None:
-        for leg in self.project.ledger.runs[name].legs:
-            for failure in leg.failures:
+        for part in self.project.store.runs[name].parts:
+            for failure in part.failures:
                 self._at_run_end[failure] = self.project.judge.explain(failure)
 
     def _explain_before(self, horizon: float) -> None:
         """Hindsight ends when a failure leaves the windows."""
-        for failure in self.project.ledger.failures:
+        for failure in self.project.store.failures:
             if failure.time >= horizon:
                 break
             verdict = self.project.judge.explain(failure)
@@ -112,8 +112,8 @@ class _Player:
 
 
 def _without_repeats(history: Batch, project: Project) -> Batch:
-    """The history in time order, once through the test stage."""
-    stage = TestStage(project.settings)
+    """The history in time order, once through the dedup stage."""
+    stage = DedupStage(project.settings)
     order = np.argsort(history.rows["time"], kind="stable")
     days = np.split(order, _changes(history.rows["time"][order] // DAY))
     sifted = concatenate([stage.drop_repeats(history.take(day)) for day in days])
@@ -124,7 +124,7 @@ def _without_repeats(history: Batch, project: Project) -> Batch:
 def _red_run_ends(history: Batch) -> dict[int, str]:
     """The runs that have a failure, by the number of rows up to their last."""
     numbers: dict[str, int] = {}
-    runs = number([leg[0] for leg in history.legs], numbers)[history.rows["leg"]]
+    runs = number([part[0] for part in history.parts], numbers)[history.rows["part"]]
     ends = np.zeros(len(numbers), np.intp)
     np.maximum.at(ends, runs, np.arange(1, len(runs) + 1))
     red = set(runs[history.rows["outcome"] >= FIRST_FAILURE].tolist())

@@ -1,4 +1,4 @@
-"""The things that a ledger knows of. Each compares by identity; lists are in arrival order."""
+"""The things that a store knows of. Each compares by identity; lists are in arrival order."""
 
 import math
 from array import array
@@ -33,13 +33,13 @@ class Host:
 
     id: int
     name: str
-    legs: "list[Leg]" = field(default_factory=list, repr=False)
-    lanes: "list[Lane]" = field(default_factory=list, repr=False)
+    parts: "list[RunPart]" = field(default_factory=list, repr=False)
+    slots: "list[Slot]" = field(default_factory=list, repr=False)
     last_time: float = 0.0
 
 
 @dataclass(slots=True, eq=False)
-class Lane:
+class Slot:
     """Where on a host a result ran: the worker process and the cards, either of them unknown."""
 
     id: int
@@ -55,12 +55,12 @@ def _rank(end: RunEnd) -> tuple[float, int, bool]:
 @dataclass(slots=True, eq=False)
 class Run:
     name: str
-    legs: "list[Leg]" = field(default_factory=list, repr=False)
+    parts: "list[RunPart]" = field(default_factory=list, repr=False)
     ends: dict[tuple[object, ...], RunEnd] = field(default_factory=dict, repr=False)
 
     @property
     def results(self) -> int:
-        return sum(leg.results for leg in self.legs)
+        return sum(part.results for part in self.parts)
 
     @property
     def expected(self) -> int:
@@ -71,21 +71,23 @@ class Run:
     def complete(self) -> bool:
         """Every host that took part has finished, and all that they sent has arrived."""
         statuses = {end.status for end in self.ends.values()}
-        unclosed = {leg.reported_host for leg in self.legs} - {e.host for e in self.ends.values()}
+        unclosed = {part.reported_host for part in self.parts} - {
+            e.host for e in self.ends.values()
+        }
         return statuses == {"finished"} and not unclosed and self.results >= self.expected
 
     def close(self, end: RunEnd) -> None:
-        part = (end.host, end.producer or (end.time, end.status, end.results))
-        known = self.ends.setdefault(part, end)
+        producer = (end.host, end.producer or (end.time, end.status, end.results))
+        known = self.ends.setdefault(producer, end)
         if _rank(end) >= _rank(known):
-            self.ends[part] = end
+            self.ends[producer] = end
 
 
 @dataclass(slots=True, eq=False)
-class Leg:
+class RunPart:
     """The results of a run that share a host, a job, a platform and the code under test.
 
-    Most runs have one leg. Its rows lie among others' in `range(first_row, end_row)`.
+    Most runs have one part. Its rows lie among others' in `range(first_row, end_row)`.
     """
 
     id: int
@@ -120,8 +122,8 @@ class Failure:
     """One failed attempt, in full."""
 
     test: Test
-    leg: Leg
-    lane: Lane
+    part: RunPart
+    slot: Slot
     time: float
     outcome: Outcome
     attempt: int

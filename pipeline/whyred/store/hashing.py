@@ -20,7 +20,7 @@ _hash_run = lru_cache(maxsize=2**14)(hash_texts)
 def identities(batch: Batch) -> tuple[Array, Array]:
     """For each row, a hash of its run, job, platform and host, and a hash of the whole result."""
     rows = batch.rows
-    runs = np.array([_hash_run(leg[:4]) for leg in batch.legs], np.uint64)[rows["leg"]]
+    runs = np.array([_hash_run(part[:4]) for part in batch.parts], np.uint64)[rows["part"]]
     counts = rows["attempt"].astype(np.uint64) << np.uint64(32) | rows["repeat"]
     return runs, _mix(_mix(_mix(runs + rows["outcome"]) ^ counts) ^ rows["test"])
 

@@ -6,9 +6,9 @@ import numpy as np
 
 from whyred.events.model import Measurement
 from whyred.store.arrays import Array
-from whyred.store.entities import Leg, Test
+from whyred.store.entities import RunPart, Test
 
-READING = np.dtype([(name, np.float64) for name in ("time", "value", "limit", "leg", "failed")])
+READING = np.dtype([(name, np.float64) for name in ("time", "value", "limit", "part", "failed")])
 Gauge = tuple[str, str]  # the measurement's name and dtype
 
 
@@ -16,9 +16,9 @@ class Readings:
     def __init__(self) -> None:
         self._tests: dict[Test, dict[Gauge, array[float]]] = {}
 
-    def add(self, test: Test, leg: Leg, time: float, failed: bool, taken: Measurement) -> None:
+    def add(self, test: Test, part: RunPart, time: float, failed: bool, taken: Measurement) -> None:
         series = self._tests.setdefault(test, {}).setdefault((taken.name, taken.dtype), array("d"))
-        series.extend((time, taken.value, taken.limit, leg.id, failed))
+        series.extend((time, taken.value, taken.limit, part.id, failed))
 
     def tests(self) -> list[Test]:
         return list(self._tests)

@@ -9,13 +9,13 @@ import numpy as np
 from whyred.events.model import OUTCOMES, Reset, RunEnd
 from whyred.settings.history import History
 from whyred.store.arrays import Array
-from whyred.store.batch.columns import FIRST_FAILURE, Announcement, Batch, LaneKey, LegKey
+from whyred.store.batch.columns import FIRST_FAILURE, Announcement, Batch, PartKey, SlotKey
 from whyred.store.catalog import Catalog
-from whyred.store.entities import Failure, Host, Lane, Leg, Run, Test
+from whyred.store.entities import Failure, Host, Run, RunPart, Slot, Test
 from whyred.store.hashing import hash_texts
 from whyred.store.index import TestIndex
 from whyred.store.readings import Readings
-from whyred.store.rows import Rows, RowStore
+from whyred.store.rows import Rows, RowTable
 
 
 @lru_cache(maxsize=2**13)
@@ -26,28 +26,28 @@ def _one_copy(message: str) -> str:
 
 @dataclass
 class Arrival:
-    """What one batch added. `legs` are those that gained rows."""
+    """What one batch added. `parts` are those that gained rows."""
 
     rows: Rows
-    legs: list[Leg]
+    parts: list[RunPart]
     failures: list[Failure] = field(default_factory=list)
     measured: set[Test] = field(default_factory=set)
     resets: list[Reset] = field(default_factory=list)
 
 
-class Ledger:
+class ResultStore:
     """`resets` holds when each host, or card, was last repaired; a whole host's device is ""."""
 
     def __init__(self, project: str, history: History) -> None:
         self.project, self.history = project, history
-        self.store = RowStore()
+        self.table = RowTable()
         self.tests: Catalog[int, Test] = Catalog()
         self.test_index = TestIndex()
         self.hosts: Catalog[str, Host] = Catalog()
-        self.lanes: Catalog[LaneKey, Lane] = Catalog()
-        self.legs: Catalog[LegKey, Leg] = Catalog()
+        self.slots: Catalog[SlotKey, Slot] = Catalog()
+        self.parts: Catalog[PartKey, RunPart] = Catalog()
         self.runs: dict[str, Run] = {}
-        self.changes: dict[str, list[Leg]] = {}
+        self.changes: dict[str, list[RunPart]] = {}
         self.failures: list[Failure] = []
         self.readings = Readings()
         self.resets: dict[tuple[str, str], float] = {}
@@ -58,28 +58,28 @@ class Ledger:
     def rows_of_test(self, test: Test, last: int | None = None) -> Rows:
         """Its rows in arrival order, or only the `last` to arrive."""
         numbers = test.rows[:] if last is None else test.rows[-last:]
-        return Rows(self.store, np.frombuffer(numbers, np.uint32).astype(np.intp))
+        return Rows(self.table, np.frombuffer(numbers, np.uint32).astype(np.intp))
 
-    def rows_of_leg(self, leg: Leg) -> Rows:
-        among = self.store.columns["leg"][leg.first_row : leg.end_row]
-        return Rows(self.store, leg.first_row + np.flatnonzero(among == leg.id))
+    def rows_of_part(self, part: RunPart) -> Rows:
+        among = self.table.columns["part"][part.first_row : part.end_row]
+        return Rows(self.table, part.first_row + np.flatnonzero(among == part.id))
 
     def add(self, batch: Batch) -> Arrival:
         self._learn(batch.names)
-        legs = [self.legs.get(key) or self._new_leg(key) for key in batch.legs]
-        lanes = [self.lanes.get(key) or self._new_lane(key) for key in batch.lanes]
+        parts = [self.parts.get(key) or self._new_part(key) for key in batch.parts]
+        slots = [self.slots.get(key) or self._new_slot(key) for key in batch.slots]
         tests = self.test_index.ids(batch.rows["test"])
-        self.test_index.add_rows(tests, self.store.count)
-        rows = self.store.append(
+        self.test_index.add_rows(tests, self.table.count)
+        rows = self.table.append(
             batch.rows,
             tests=tests,
-            legs=np.array([leg.id for leg in legs], np.intp)[batch.rows["leg"]],
-            lanes=np.array([lane.id for lane in lanes], np.intp)[batch.rows["lane"]],
+            parts=np.array([part.id for part in parts], np.intp)[batch.rows["part"]],
+            slots=np.array([slot.id for slot in slots], np.intp)[batch.rows["slot"]],
         )
-        self._extend_legs(legs, batch.rows)
+        self._extend_parts(parts, batch.rows)
 
-        arrival = Arrival(rows, legs)
-        self._add_details(batch, tests, lanes, arrival)
+        arrival = Arrival(rows, parts)
+        self._add_details(batch, tests, slots, arrival)
         for _, notice in batch.notices:
             if isinstance(notice, RunEnd):
                 self._run(notice.run).close(notice)
@@ -102,16 +102,16 @@ class Ledger:
     def _run(self, name: str) -> Run:
         return self.runs.get(name) or self.runs.setdefault(name, Run(name))
 
-    def _new_lane(self, key: LaneKey) -> Lane:
+    def _new_slot(self, key: SlotKey) -> Slot:
         reported_host, worker, devices = key
-        lane = Lane(self.lanes.next_id, self._host(reported_host), worker, devices)
-        lane.host.lanes.append(lane)
-        return self.lanes.add(key, lane)
+        slot = Slot(self.slots.next_id, self._host(reported_host), worker, devices)
+        slot.host.slots.append(slot)
+        return self.slots.add(key, slot)
 
-    def _new_leg(self, key: LegKey) -> Leg:
+    def _new_part(self, key: PartKey) -> RunPart:
         run, job, platform, host, build, url, branch, commit, change, target, base = key
-        leg = Leg(
-            id=self.legs.next_id,
+        part = RunPart(
+            id=self.parts.next_id,
             run=self._run(run),
             host=self._host(host),
             reported_host=host,
@@ -125,45 +125,45 @@ class Ledger:
             target=target,
             base=base,
             mainline=not change and self.history.is_mainline(self.project, branch),
-            first_row=self.store.count,
+            first_row=self.table.count,
         )
-        leg.run.legs.append(leg)
-        leg.host.legs.append(leg)
-        if leg.change_name:
-            self.changes.setdefault(leg.change_name, []).append(leg)
-        return self.legs.add(key, leg)
+        part.run.parts.append(part)
+        part.host.parts.append(part)
+        if part.change_name:
+            self.changes.setdefault(part.change_name, []).append(part)
+        return self.parts.add(key, part)
 
-    def _extend_legs(self, legs: list[Leg], rows: Array) -> None:
-        index, times = rows["leg"].astype(np.intp), rows["time"].copy()
-        firsts, lasts = np.full(len(legs), np.inf), np.zeros(len(legs))
+    def _extend_parts(self, parts: list[RunPart], rows: Array) -> None:
+        index, times = rows["part"].astype(np.intp), rows["time"].copy()
+        firsts, lasts = np.full(len(parts), np.inf), np.zeros(len(parts))
         np.minimum.at(firsts, index, times)
         np.maximum.at(lasts, index, times)
         counts = np.bincount(index).tolist()
-        for leg, count, first, last in zip(
-            legs, counts, firsts.tolist(), lasts.tolist(), strict=True
+        for part, count, first, last in zip(
+            parts, counts, firsts.tolist(), lasts.tolist(), strict=True
         ):
-            leg.results += count
-            leg.end_row = self.store.count
-            leg.first_time, leg.last_time = min(leg.first_time, first), max(leg.last_time, last)
-            leg.host.last_time = max(leg.host.last_time, last)
+            part.results += count
+            part.end_row = self.table.count
+            part.first_time, part.last_time = min(part.first_time, first), max(part.last_time, last)
+            part.host.last_time = max(part.host.last_time, last)
 
-    def _add_details(self, batch: Batch, tests: Array, lanes: list[Lane], arrival: Arrival) -> None:
+    def _add_details(self, batch: Batch, tests: Array, slots: list[Slot], arrival: Arrival) -> None:
         index = np.flatnonzero(batch.details)
-        fields = ("leg", "lane", "time", "outcome", "attempt", "repeat")
+        fields = ("part", "slot", "time", "outcome", "attempt", "repeat")
         columns = [batch.rows[name][index].tolist() for name in fields]
-        for test_id, detail, leg_index, lane_index, time, outcome, attempt, repeat in zip(
+        for test_id, detail, part_index, slot_index, time, outcome, attempt, repeat in zip(
             tests[index].tolist(), batch.details[index], *columns, strict=True
         ):
-            test, leg = self.tests[test_id], arrival.legs[leg_index]
+            test, part = self.tests[test_id], arrival.parts[part_index]
             failed = outcome >= FIRST_FAILURE
             for measurement in detail.measurements:
-                self.readings.add(test, leg, time, failed, measurement)
+                self.readings.add(test, part, time, failed, measurement)
                 arrival.measured.add(test)
             if failed:
                 failure = Failure(
                     test=test,
-                    leg=leg,
-                    lane=lanes[lane_index],
+                    part=part,
+                    slot=slots[slot_index],
                     time=time,
                     outcome=OUTCOMES[outcome],
                     attempt=attempt,
@@ -173,7 +173,7 @@ class Ledger:
                     labels=detail.labels,
                 )
                 test.failures.append(failure)
-                leg.failures.append(failure)
+                part.failures.append(failure)
                 arrival.failures.append(failure)
         self.failures += arrival.failures
 

@@ -15,21 +15,21 @@ _LAST_ATTEMPT = 15
 _CHUNK = 2**20
 
 
-class RowStore:
+class RowTable:
     """A column of ids starts one byte wide, and widens when an id no longer fits."""
 
     def __init__(self) -> None:
         self.count = 0
         kinds = {"seconds": "u4", "ticks": "u2", "duration": "f2", "flags": "u1"}
-        kinds |= {"test": "u1", "leg": "u1", "lane": "u1"}
+        kinds |= {"test": "u1", "part": "u1", "slot": "u1"}
         self.columns: dict[str, Array] = {name: np.empty(0, kind) for name, kind in kinds.items()}
 
-    def append(self, rows: Array, tests: Array, legs: Array, lanes: Array) -> "Rows":
-        """Add a batch's rows under the ledger's ids."""
+    def append(self, rows: Array, tests: Array, parts: Array, slots: Array) -> "Rows":
+        """Add a batch's rows under the store's ids."""
         seconds = np.floor(rows["time"])
         attempts = np.minimum(rows["attempt"], _LAST_ATTEMPT)
         flags = rows["outcome"] | (rows["repeat"] > 1) * _REPEATED | attempts << _ATTEMPT_SHIFT
-        ids = {"test": tests, "leg": legs, "lane": lanes}
+        ids = {"test": tests, "part": parts, "slot": slots}
         values = {
             "seconds": seconds,
             "ticks": (rows["time"] - seconds) * TICKS_PER_SECOND,
@@ -56,39 +56,39 @@ class RowStore:
         return [Rows(self, slice(first, min(first + _CHUNK, self.count))) for first in starts]
 
     def drop_before(self, time: float) -> tuple[Array, Array]:
-        """Close up over older rows. Returns the numbers that they had, and their legs."""
-        dropped, legs = [np.empty(0, np.intp)], [np.empty(0, np.intp)]
+        """Close up over older rows. Returns the numbers that they had, and their parts."""
+        dropped, parts = [np.empty(0, np.intp)], [np.empty(0, np.intp)]
         end = 0
         for chunk in self.chunks():
             keep = chunk.column("seconds") >= time
             dropped.append(chunk.numbers[~keep])
-            legs.append(chunk.leg[~keep])
+            parts.append(chunk.part[~keep])
             for name, column in self.columns.items():
                 kept = chunk.column(name)[keep]
                 column[end : end + len(kept)] = kept
             end += int(keep.sum())
         self.count = end
-        return np.concatenate(dropped), np.concatenate(legs)
+        return np.concatenate(dropped), np.concatenate(parts)
 
 
 class Rows:
-    """Some rows, each column gathered when first read. Good only until the ledger next expires.
+    """Some rows, each column gathered when first read. Good only until the store next expires.
 
-    `test`, `leg` and `lane` are ids in the ledger's catalogues, in the narrowest unsigned type:
+    `test`, `part` and `slot` are ids in the store's catalogues, in the narrowest unsigned type:
     widen them before arithmetic.
     """
 
-    def __init__(self, store: RowStore, index: Array | slice) -> None:
-        self._store, self._index = store, index
+    def __init__(self, table: RowTable, index: Array | slice) -> None:
+        self._table, self._index = table, index
 
     def __len__(self) -> int:
         return len(self.numbers)
 
     def __getitem__(self, selection: Array | slice) -> "Rows":
-        return Rows(self._store, self.numbers[selection])
+        return Rows(self._table, self.numbers[selection])
 
     def column(self, name: str) -> Array:
-        return self._store.columns[name][self._index]
+        return self._table.columns[name][self._index]
 
     def by_time(self) -> "Rows":
         return self[np.argsort(self.time, kind="stable")]
@@ -103,12 +103,12 @@ class Rows:
         return self.column("test")
 
     @cached_property
-    def leg(self) -> Array:
-        return self.column("leg")
+    def part(self) -> Array:
+        return self.column("part")
 
     @cached_property
-    def lane(self) -> Array:
-        return self.column("lane")
+    def slot(self) -> Array:
+        return self.column("slot")
 
     @cached_property
     def time(self) -> Array:

@@ -13,7 +13,7 @@ _GENERATIONS = 3
 _test_name = attrgetter("suite", "test", "variant")
 
 
-class _Names:
+class _KnownNames:
     """Hashes of the names seen lately, each with the generation that last saw it."""
 
     def __init__(self) -> None:
@@ -39,9 +39,9 @@ class Quota:
         self._limits = settings.limits
         self._generation_seconds = settings.history.longest / _GENERATIONS
         self._generation = 0
-        self._projects = _Names()
-        self._tests: dict[str, _Names] = defaultdict(_Names)
-        self._hosts: dict[str, _Names] = defaultdict(_Names)
+        self._projects = _KnownNames()
+        self._tests: dict[str, _KnownNames] = defaultdict(_KnownNames)
+        self._hosts: dict[str, _KnownNames] = defaultdict(_KnownNames)
 
     def refusals(self, events: list[Event], now: float) -> dict[int, str]:
         """The reason for each event that is past a cap, by its index."""

@@ -17,7 +17,7 @@ _FINDING_KEYS = frozenset(
 )
 
 
-class Kind(NamedTuple):
+class KindWording(NamedTuple):
     title: str
     area: str
 
@@ -25,19 +25,19 @@ class Kind(NamedTuple):
 # Areas and kinds are in the order in which they are shown.
 AREAS = ("Machines", "Tests", "Changes", "Tolerances", "Other")
 _KINDS = {
-    "fleet_failing": Kind("Fleet failing", "Machines"),
-    "host_failing": Kind("Host failing", "Machines"),
-    "device_failing": Kind("Card failing", "Machines"),
-    "host_slow": Kind("Host slow", "Machines"),
-    "test_broken": Kind("Test broken", "Tests"),
-    "test_crashing": Kind("Test crashing", "Tests"),
-    "card_poisoned": Kind("Poisons its card", "Tests"),
-    "order_dependent": Kind("Order dependent", "Tests"),
-    "test_flaky": Kind("Test flaky", "Tests"),
-    "test_slow": Kind("Test slow", "Tests"),
-    "change_failing": Kind("Change failing", "Changes"),
-    "tolerance_tight": Kind("Tolerance tight", "Tolerances"),
-    "tolerance_loosened": Kind("Tolerance loosened", "Tolerances"),
+    "fleet_failing": KindWording("Fleet failing", "Machines"),
+    "host_failing": KindWording("Host failing", "Machines"),
+    "device_failing": KindWording("Card failing", "Machines"),
+    "host_slow": KindWording("Host slow", "Machines"),
+    "test_broken": KindWording("Test broken", "Tests"),
+    "test_crashing": KindWording("Test crashing", "Tests"),
+    "card_poisoned": KindWording("Poisons its card", "Tests"),
+    "order_dependent": KindWording("Order dependent", "Tests"),
+    "test_flaky": KindWording("Test flaky", "Tests"),
+    "test_slow": KindWording("Test slow", "Tests"),
+    "change_failing": KindWording("Change failing", "Changes"),
+    "tolerance_tight": KindWording("Tolerance tight", "Tolerances"),
+    "tolerance_loosened": KindWording("Tolerance loosened", "Tolerances"),
 }
 _PLACES = {name: place for place, name in enumerate(_KINDS)}
 _CAUSES = {
@@ -58,8 +58,8 @@ def label(key: str) -> str:
     return "Link" if key == "url" else key.replace("_", " ").capitalize()
 
 
-def kind(name: str) -> Kind:
-    return _KINDS.get(name) or Kind(label(name), "Other")
+def kind(name: str) -> KindWording:
+    return _KINDS.get(name) or KindWording(label(name), "Other")
 
 
 def cause_title(cause: str) -> str:

@@ -110,7 +110,7 @@ class TestTight:
     def test_a_slow_drift_over_thousands_of_runs(self):
         events = [run(step / 10, value) for step, value in enumerate(ramp(0.3, 0.9, 3000))]
         project = Stages().send(events)
-        assert [each.subject for each in project.book.open_findings()] == [SUBJECT]
+        assert [each.subject for each in project.findings.open_findings()] == [SUBJECT]
 
 
 class TestLoosened:
@@ -176,6 +176,6 @@ def test_any_order_of_arrival_and_a_restart_end_alike(seed):
     stages = Stages()
     for event in events:
         project = stages.send([event])
-    before = {each.id: each.kind for each in project.book.open_findings()}
+    before = {each.id: each.kind for each in project.findings.open_findings()}
     assert sorted(before.values()) == [LOOSENED, TIGHT]
-    assert {each.id: each.kind for each in restarted(stages).book.open_findings()} == before
+    assert {each.id: each.kind for each in restarted(stages).findings.open_findings()} == before

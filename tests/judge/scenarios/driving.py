@@ -11,7 +11,7 @@ from whyred.events.finding import Finding
 from whyred.settings import Settings
 from whyred.stages.project import Project
 from whyred.stages.replay import replay
-from whyred.store.batch.builder import Columnizer
+from whyred.store.batch.builder import BatchBuilder
 
 
 @cache
@@ -30,10 +30,10 @@ def finding_of(name, kind):
 
 
 def batches(events, size):
-    columnizer = Columnizer()
+    builder = BatchBuilder()
     for start in range(0, len(events), size):
-        columnizer.add(events[start : start + size])
-        yield from columnizer.finish(np.zeros(columnizer.pending, np.int64))[0]
+        builder.add(events[start : start + size])
+        yield from builder.finish(np.zeros(builder.pending, np.int64))[0]
 
 
 def fed(events, size, project=None):
@@ -51,20 +51,20 @@ def restarted(project, events):
     successor.clock, successor.newest = project.clock, project.newest
     for batch in batches(events, 5000):
         successor.enter(batch)
-    stored = msgspec.json.encode(list(project.book.findings.values()))
+    stored = msgspec.json.encode(list(project.findings.by_id.values()))
     successor.restore_findings(msgspec.json.decode(stored, type=list[Finding]))
     return successor
 
 
 def findings(project):
-    return [finding.to_json() for finding in project.book.findings.values()]
+    return [finding.to_json() for finding in project.findings.by_id.values()]
 
 
 def share_right(scenario, project):
     """Of the failures with a known cause, the share that the judge gives it."""
     verdicts = [
         project.judge.explain(failure).cause == scenario.causes[failure.id]
-        for failure in project.ledger.failures
+        for failure in project.store.failures
         if failure.id in scenario.causes
     ]
     return sum(verdicts) / len(verdicts) if verdicts else 1

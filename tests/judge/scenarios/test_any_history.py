@@ -58,10 +58,10 @@ def test_every_failure_has_a_cause_and_no_subject_has_two_open_findings(seed):
     events, project = arbitrary_history(seed), None
     for start in range(0, len(events), 300):
         project = fed(events[start : start + 300], 25, project)
-        for failure in project.ledger.failures:
+        for failure in project.store.failures:
             verdict = project.judge.explain(failure)
             assert verdict.cause in get_args(Cause)
             assert verdict.reason.endswith(".")
-        subjects = [(each.kind, *each.subject.items()) for each in project.book.open_findings()]
+        subjects = [(each.kind, *each.subject.items()) for each in project.findings.open_findings()]
         assert len(subjects) == len(set(subjects))
     assert findings(project)

@@ -15,7 +15,7 @@ from whyred.judge.findings.evidence import masked
 from whyred.settings import Settings
 from whyred.settings.history import History, HostAlias
 from whyred.stages.replay import replay
-from whyred.store.entities import Failure, Leg
+from whyred.store.entities import Failure, RunPart
 
 pytestmark = pytest.mark.slow
 
@@ -83,7 +83,7 @@ def test_why_findings_close(name, reason):
 
 def test_a_drained_host_is_not_reporting_until_it_lapses():
     project = fed(built("drained_host").events, 200)
-    (finding,) = project.book.open_findings()
+    (finding,) = project.findings.open_findings()
     assert finding.evidence["reporting"] is False
     project.run_on(7 * DAY, now=START + 30 * DAY)
     project.review()
@@ -121,7 +121,7 @@ def test_a_mended_flaky_test_recovers_and_counts_its_clean_runs():
     events = play(Shape(pushes=200), closed=[flaky(T0, 0.3, (0, 40))]).events
     early = [event for event in events if event.time < START + 45 * HOUR]
     project = fed(early, 200)
-    (finding,) = project.book.open_findings()
+    (finding,) = project.findings.open_findings()
     assert finding.evidence["fix_proof"]["clean_runs"] >= 9
     fed(events[len(early) :], 200, project)
     assert finding.closed_reason == "recovered"
@@ -153,7 +153,7 @@ def _reachable(project):
 def _has_expired(project, entry):
     if isinstance(entry, Failure):
         return entry.time < project.horizon
-    return isinstance(entry, Leg) and not entry.results
+    return isinstance(entry, RunPart) and not entry.results
 
 
 def test_messages_lose_addresses_and_temporary_paths_but_keep_error_codes():

@@ -20,7 +20,7 @@ class Item:
 
 
 @dataclass
-class Section:
+class DocumentSection:
     title: str
     items: list[Item]
     total: int
@@ -35,6 +35,6 @@ class Document:
     title: str
     tone: Tone
     lines: list[str]
-    sections: list[Section]
+    sections: list[DocumentSection]
     closing: list[str] = field(default_factory=list)
     link: str = ""

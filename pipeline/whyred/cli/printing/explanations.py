@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 from urllib.parse import urlencode
 
-from whyred.cli.printing.document import Document, Item, Section, Tone
+from whyred.cli.printing.document import Document, DocumentSection, Item, Tone
 from whyred.events.finding import Json
 from whyred.web import wording
 from whyred.web.wording import counted
@@ -44,7 +44,7 @@ def explain_change(change: Json, server: str) -> Document:
         sections=[
             *_failure_sections(runs, pages),
             _finding_section("Tolerances", tolerances, pages),
-            Section("Runs", run_items, len(runs)),
+            DocumentSection("Runs", run_items, len(runs)),
         ],
         link=pages.link("change", change=change["change"]),
     )
@@ -81,7 +81,7 @@ class _Pages:
         return f"{self._server}/{page}?{urlencode({'project': self._project, **query})}"
 
 
-def _failure_sections(runs: list[Json], pages: _Pages) -> list[Section]:
+def _failure_sections(runs: list[Json], pages: _Pages) -> list[DocumentSection]:
     """One for each cause, and the last for attempts that passed on a retry."""
     causes: Counter[str] = Counter()
     standing: dict[str, list[Json]] = defaultdict(list)
@@ -91,11 +91,16 @@ def _failure_sections(runs: list[Json], pages: _Pages) -> list[Section]:
         for failure in run["failures"]:
             (retried if failure["passed_on_retry"] else standing[failure["cause"]]).append(failure)
     sections = [
-        Section(wording.cause_title(cause), _failure_items(standing[cause], pages), causes[cause])
+        DocumentSection(
+            wording.cause_title(cause), _failure_items(standing[cause], pages), causes[cause]
+        )
         for cause in wording.gravest_first(causes)
     ]
     retries = sum(run["total"] for run in runs) - causes.total()
-    return [*sections, Section("Passed on a retry", _failure_items(retried, pages), retries)]
+    return [
+        *sections,
+        DocumentSection("Passed on a retry", _failure_items(retried, pages), retries),
+    ]
 
 
 def _failure_items(failures: list[Json], pages: _Pages) -> list[Item]:
@@ -128,7 +133,7 @@ def _failure_item(attempts: list[Json], pages: _Pages) -> Item:
 
 def _finding_section(
     title: str, findings: list[Json], pages: _Pages, *, with_project: bool = False
-) -> Section:
+) -> DocumentSection:
     items = []
     for finding in findings[:_FINDINGS_SHOWN]:
         name, qualifiers = wording.subject(finding)
@@ -141,15 +146,15 @@ def _finding_section(
         details = _present((finding["summary"], caveat, wording.fix_progress(finding)))
         link = pages.link("finding", id=finding["id"])
         items.append(Item(name, ", ".join(_present(notes)), details, link=link))
-    return Section(title, items, len(findings))
+    return DocumentSection(title, items, len(findings))
 
 
-def _unexplained_section(failures: list[Json]) -> Section:
+def _unexplained_section(failures: list[Json]) -> DocumentSection:
     """A single report has no history to judge by, so this is all that it can show."""
     unexplained = [failure for failure in failures if failure["cause"] == "unknown"]
     tests = Counter(map(wording.full_name, unexplained))
     items = [Item(name, counted(n, "failure")) for name, n in tests.most_common(_FAILURES_SHOWN)]
-    return Section("Tests with failures not explained", items, len(tests))
+    return DocumentSection("Tests with failures not explained", items, len(tests))
 
 
 def _report_totals(report: Json) -> list[str]:

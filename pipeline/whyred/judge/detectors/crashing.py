@@ -8,8 +8,8 @@ from whyred.judge.detectors.base import Detector
 from whyred.judge.detectors.wakeups import Wakeups
 from whyred.judge.findings import evidence
 from whyred.judge.findings.evidence import count
-from whyred.judge.findings.lifecycle import Sighting
-from whyred.judge.state import Case
+from whyred.judge.findings.lifecycle import Observation
+from whyred.judge.state import JudgeState
 from whyred.store.entities import Failure, Test
 from whyred.store.expiry import Expired
 from whyred.store.results import Arrival
@@ -26,10 +26,10 @@ class TestCrashing(Detector):
     __test__ = False  # not for pytest to collect
     kinds = (KIND,)
 
-    def __init__(self, case: Case) -> None:
-        super().__init__(case)
+    def __init__(self, state: JudgeState) -> None:
+        super().__init__(state)
         self._crashes: dict[Test, list[Failure]] = {}
-        self._wakeups = Wakeups(case)
+        self._wakeups = Wakeups(state)
 
     def notice(self, arrival: Arrival) -> None:
         self._wakeups.notice(arrival)
@@ -54,30 +54,30 @@ class TestCrashing(Detector):
                 self._crashes[test] = kept
 
     def _judge(self, test: Test, clock: float) -> None:
-        case = self.case
-        crashes = [f for f in self._crashes.get(test, []) if case.claims.rank(f) not in _EXCUSES]
-        trials = int(case.record.test_trials[test.id])
-        occasions = len({crash.leg.change_name or crash.leg.run for crash in crashes})
-        unblemished = trials >= _CLEAN_RECORD or not all(crash.leg.mainline for crash in crashes)
+        state = self.state
+        crashes = [f for f in self._crashes.get(test, []) if state.blames.rank(f) not in _EXCUSES]
+        trials = int(state.indexes.test_trials[test.id])
+        occasions = len({crash.part.change_name or crash.part.run for crash in crashes})
+        unblemished = trials >= _CLEAN_RECORD or not all(crash.part.mainline for crash in crashes)
         if occasions < (2 if unblemished else 1):
             if len(crashes) < len(self._crashes.get(test, [])):
-                case.docket.close(KIND, test.subject, "explained", clock)
-            if not case.book.current(KIND, test.subject):
+                state.lifecycle.close(KIND, test.subject, "explained", clock)
+            if not state.findings.current(KIND, test.subject):
                 return
         times = [crash.time for crash in crashes] or [0.0]
-        rows = case.record.rows_since(test, min(times))
+        rows = state.indexes.rows_since(test, min(times))
         tried = rows.time[(rows.passed | rows.failed) & (rows.time >= min(times))]
         clean = int((tried > max(times)).sum())
         rate = max(len(crashes) - 1, 1) / max(len(tried) - clean - 1, 1)
-        needed = int(case.proof / rate)
+        needed = int(state.proof / rate)
         if clean >= needed:
-            case.docket.close(KIND, test.subject, "recovered", clock)
+            state.lifecycle.close(KIND, test.subject, "recovered", clock)
             return
         self._wakeups.after(test, needed - clean)
         if crashes:
-            sighting = Sighting(min(times), max(times), len(crashes))
+            observation = Observation(min(times), max(times), len(crashes))
             describe = partial(_describe, test, crashes, len(tried))
-            case.docket.report(KIND, test.subject, clock, sighting, describe)
+            state.lifecycle.report(KIND, test.subject, clock, observation, describe)
 
 
 def _describe(test: Test, crashes: list[Failure], results: int) -> tuple[str, Json]:

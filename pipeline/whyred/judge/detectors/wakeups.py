@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from whyred.judge.state import Case
+from whyred.judge.state import JudgeState
 from whyred.store.arrays import Array, grown
 from whyred.store.entities import Test
 from whyred.store.expiry import Expired
@@ -12,8 +12,8 @@ _NEVER = np.iinfo(np.int64).max
 
 
 class Wakeups:
-    def __init__(self, case: Case) -> None:
-        self._case = case
+    def __init__(self, state: JudgeState) -> None:
+        self._state = state
         self._at_results: Array = np.zeros(0, np.int64)
         self._due: set[int] = set()
         self._any_set = False
@@ -23,14 +23,14 @@ class Wakeups:
 
     def after(self, test: Test, results: int) -> None:
         """When it has had this many more results."""
-        self._at_results[test.id] = self._case.record.test_results[test.id] + results
+        self._at_results[test.id] = self._state.indexes.test_results[test.id] + results
         self._any_set = True
 
     def notice(self, arrival: Arrival) -> None:
-        self._at_results = grown(self._at_results, self._case.ledger.tests.size, _NEVER)
+        self._at_results = grown(self._at_results, self._state.store.tests.size, _NEVER)
         if self._any_set:
             tests = arrival.rows.test
-            due = self._case.record.test_results[tests] >= self._at_results[tests]
+            due = self._state.indexes.test_results[tests] >= self._at_results[tests]
             self._due.update(tests[due].tolist())
 
     def take(self) -> list[Test]:
@@ -38,7 +38,7 @@ class Wakeups:
             return []
         due, self._due = sorted(self._due), set()
         self._at_results[due] = _NEVER
-        return [self._case.ledger.tests[test] for test in due]
+        return [self._state.store.tests[test] for test in due]
 
     def forget(self, expired: Expired) -> None:
         gone = [test.id for test in expired.tests if test.id < len(self._at_results)]

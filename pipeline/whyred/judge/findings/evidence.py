@@ -7,7 +7,7 @@ from functools import lru_cache
 
 from whyred.events.finding import Json
 from whyred.events.times import DAY, HOUR, MINUTE, format_time
-from whyred.store.entities import Failure, Leg, Test
+from whyred.store.entities import Failure, RunPart, Test
 
 LISTED = 10
 _MESSAGES = 3
@@ -42,22 +42,22 @@ def masked(message: str) -> str:
 def about(failures: Sequence[Failure]) -> Json:
     """The evidence that every finding about failures has."""
     newest = sorted(failures, key=lambda failure: failure.time, reverse=True)
-    legs = dict.fromkeys(failure.leg for failure in newest)
+    parts = dict.fromkeys(failure.part for failure in newest)
     texts = Counter(masked(each.message) for each in newest[:_MESSAGES_READ] if each.message)
     return {
         "failures": len(failures),
-        "run_count": len({leg.run for leg in legs}),
-        "host_count": len({leg.host for leg in legs}),
-        "runs": runs(legs),
+        "run_count": len({part.run for part in parts}),
+        "host_count": len({part.host for part in parts}),
+        "runs": runs(parts),
         "messages": [{"message": text, "count": n} for text, n in texts.most_common(_MESSAGES)],
     }
 
 
-def runs(newest_first: Iterable[Leg]) -> list[Json]:
+def runs(newest_first: Iterable[RunPart]) -> list[Json]:
     listed: list[Json] = []
-    for leg in newest_first:
-        entry = {"run": leg.run.name, "host": leg.host.name, "time": format_time(leg.last_time)}
-        listed.append(entry | {"url": leg.url} if leg.url else entry)
+    for part in newest_first:
+        entry = {"run": part.run.name, "host": part.host.name, "time": format_time(part.last_time)}
+        listed.append(entry | {"url": part.url} if part.url else entry)
         if len(listed) == LISTED:
             break
     return listed

@@ -9,16 +9,16 @@ import orjson
 
 from whyred.events.finding import ClosedReason, Finding, Json
 from whyred.events.times import span_seconds
-from whyred.judge.findings.store import Book
-from whyred.judge.history.indexes import Record
+from whyred.judge.findings.store import FindingStore
+from whyred.judge.history.indexes import Indexes
 from whyred.settings.judge import Judging
 from whyred.store.entities import Test
-from whyred.store.results import Ledger
+from whyred.store.results import ResultStore
 
 Subject = dict[str, str]
 
 
-class Sighting(NamedTuple):
+class Observation(NamedTuple):
     """A fault that has not ended: when it first and last showed, and how much evidence it has."""
 
     since: float
@@ -32,9 +32,11 @@ def group_of(project: str, kind: str, origin: str) -> str:
     return blake2b(orjson.dumps([project, kind, origin]), digest_size=8).hexdigest()
 
 
-class Docket:
-    def __init__(self, book: Book, ledger: Ledger, record: Record, settings: Judging) -> None:
-        self._book, self._ledger, self._record = book, ledger, record
+class Lifecycle:
+    def __init__(
+        self, findings: FindingStore, store: ResultStore, indexes: Indexes, settings: Judging
+    ) -> None:
+        self._findings, self._store, self._indexes = findings, store, indexes
         self._silence, self._lapse = span_seconds(settings.silence), span_seconds(settings.lapse)
         self._deadlines: list[tuple[float, str]] = []
         self._silent: dict[str, Finding] = {}
@@ -44,7 +46,7 @@ class Docket:
         kind: str,
         subject: Subject,
         clock: float,
-        sighting: Sighting,
+        observation: Observation,
         describe: Callable[[], tuple[str, Json]],
         tolerance: float = 0.02,
     ) -> None:
@@ -52,68 +54,71 @@ class Docket:
 
         It is called only to open one, or once the size has moved by more than `tolerance`.
         """
-        memo = {"last": float(sighting.last), "size": sighting.size}
-        finding = self._book.current(kind, subject)
+        memo = {"last": float(observation.last), "size": observation.size}
+        finding = self._findings.current(kind, subject)
         if finding is None:
-            if self._is_news(kind, subject, sighting) and clock - self.heard(subject) < self._lapse:
+            if (
+                self._is_news(kind, subject, observation)
+                and clock - self.heard(subject) < self._lapse
+            ):
                 summary, evidence = describe()
-                finding = self._book.open(
+                finding = self._findings.open(
                     kind,
                     subject,
                     clock=clock,
-                    since=sighting.since,
+                    since=observation.since,
                     summary=summary,
                     evidence=evidence,
-                    group=sighting.group,
+                    group=observation.group,
                     memo=memo,
                 )
                 self.watch(finding)
             return
         finding.memo["last"] = memo["last"]
         known = finding.memo["size"]
-        regrouped = sighting.group not in ("", finding.group)
-        if abs(sighting.size - known) > tolerance * known or regrouped:
+        regrouped = observation.group not in ("", finding.group)
+        if abs(observation.size - known) > tolerance * known or regrouped:
             finding.summary, evidence = describe()
             finding.evidence = finding.evidence | evidence
-            finding.since = min(finding.since, float(sighting.since))
-            finding.group = sighting.group or finding.group
+            finding.since = min(finding.since, float(observation.since))
+            finding.group = observation.group or finding.group
             finding.memo |= memo
-            self._book.revised(finding)
+            self._findings.revised(finding)
 
     def close(self, kind: str, subject: Subject, reason: ClosedReason, clock: float) -> None:
-        if finding := self._book.current(kind, subject):
-            self._book.close(finding, reason, clock)
+        if finding := self._findings.current(kind, subject):
+            self._findings.close(finding, reason, clock)
 
     def finding_id(self, kind: str, subject: Subject, time: float) -> str | None:
         """The episode that a failure at this time belongs to."""
-        for finding in self._book.episodes(kind, subject):
+        for finding in self._findings.episodes(kind, subject):
             if finding.closed is None or time <= finding.closed:
                 return finding.id if time >= finding.since else None
         return None
 
     def test_of(self, subject: Subject) -> Test | None:
-        return self._ledger.find_test(subject["suite"], subject["test"], subject.get("variant", ""))
+        return self._store.find_test(subject["suite"], subject["test"], subject.get("variant", ""))
 
     def heard(self, subject: Subject) -> float:
         """The time of the subject's newest result."""
         if "test" in subject:
             test = self.test_of(subject)
-            return self._record.test_heard.item(test.id) if test else 0.0
+            return self._indexes.test_heard.item(test.id) if test else 0.0
         if "change" in subject:
-            legs = self._ledger.changes.get(subject["change"], [])
-            return max((leg.last_time for leg in legs), default=0.0)
+            parts = self._store.changes.get(subject["change"], [])
+            return max((part.last_time for part in parts), default=0.0)
         if "host" not in subject:
-            return float(self._record.lane_heard.max(initial=0))
-        host = self._ledger.hosts.get(subject["host"])
+            return float(self._indexes.slot_heard.max(initial=0))
+        host = self._store.hosts.get(subject["host"])
         if host is None or "device" not in subject:
             return host.last_time if host else 0.0
-        lanes = [lane.id for lane in host.lanes if subject["device"] in lane.devices]
-        return float(self._record.lane_heard[lanes].max(initial=0))
+        slots = [slot.id for slot in host.slots if subject["device"] in slot.devices]
+        return float(self._indexes.slot_heard[slots].max(initial=0))
 
     def reset_time(self, subject: Subject) -> float:
         """When a host, or a card, was last said to be repaired."""
         places = ("", subject.get("device", ""))
-        return max(self._ledger.resets.get((subject["host"], place), 0.0) for place in places)
+        return max(self._store.resets.get((subject["host"], place), 0.0) for place in places)
 
     def watch(self, finding: Finding) -> None:
         """Have it lapse when its subject falls silent."""
@@ -130,7 +135,7 @@ class Docket:
                 heapq.heapify(self._deadlines)
                 self.watch(finding)
         while self._deadlines and self._deadlines[0][0] <= clock:
-            due = self._book.findings.get(heapq.heappop(self._deadlines)[1])
+            due = self._findings.by_id.get(heapq.heappop(self._deadlines)[1])
             if due and due.closed is None:
                 self._check(due, clock)
 
@@ -138,7 +143,7 @@ class Docket:
         heard = self.heard(finding.subject)
         deadline = heard + self._lapse
         if deadline <= clock:
-            self._book.close(finding, "lapsed", clock)
+            self._findings.close(finding, "lapsed", clock)
             return
         if "host" in finding.subject:
             reporting = clock < heard + self._silence
@@ -148,15 +153,15 @@ class Docket:
                 self._silent[finding.id] = finding
             if finding.evidence.get("reporting") != reporting:
                 finding.evidence["reporting"] = reporting
-                self._book.revised(finding)
+                self._findings.revised(finding)
         heapq.heappush(self._deadlines, (deadline, finding.id))
 
-    def _is_news(self, kind: str, subject: Subject, sighting: Sighting) -> bool:
+    def _is_news(self, kind: str, subject: Subject, observation: Observation) -> bool:
         """An episode that was closed stays closed until there is evidence that it did not have."""
-        episodes = self._book.episodes(kind, subject)
+        episodes = self._findings.episodes(kind, subject)
         if not episodes:
             return True
         last = episodes[-1]
-        if last.closed_reason == "explained" and sighting.size > last.memo["size"]:
+        if last.closed_reason == "explained" and observation.size > last.memo["size"]:
             return True
-        return bool(sighting.last > last.memo["last"])
+        return bool(observation.last > last.memo["last"])

@@ -1,4 +1,4 @@
-"""A project's findings. They are all that the judge stores: the rest it derives from the ledger."""
+"""A project's findings. They are all that the judge stores: the rest it derives from the store."""
 
 from collections import defaultdict
 from hashlib import blake2b
@@ -10,12 +10,12 @@ from whyred.events.finding import ClosedReason, Finding, Json
 SubjectKey = frozenset[tuple[str, str]]
 
 
-class Book:
-    """Closed findings stay in `findings` until they leave the longest window."""
+class FindingStore:
+    """Closed findings stay in `by_id` until they leave the longest window."""
 
     def __init__(self, project: str) -> None:
         self.project = project
-        self.findings: dict[str, Finding] = {}
+        self.by_id: dict[str, Finding] = {}
         self._episodes: dict[tuple[str, SubjectKey], list[Finding]] = {}
         self._open: dict[str, dict[str, Finding]] = defaultdict(dict)
         self._changes: dict[str, Finding | None] = {}
@@ -75,14 +75,14 @@ class Book:
 
     def file(self, finding: Finding) -> None:
         """Take in a finding as it stands. Those of one subject must come oldest first."""
-        self.findings[finding.id] = finding
+        self.by_id[finding.id] = finding
         key = (finding.kind, frozenset(finding.subject.items()))
         self._episodes.setdefault(key, []).append(finding)
         if finding.closed is None:
             self._open[finding.kind][finding.id] = finding
 
     def expire(self, horizon: float) -> None:
-        findings, self.findings, self._episodes = self.findings, {}, {}
+        findings, self.by_id, self._episodes = self.by_id, {}, {}
         for finding in findings.values():
             if finding.closed is None or finding.closed >= horizon:
                 self.file(finding)

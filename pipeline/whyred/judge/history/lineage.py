@@ -1,82 +1,83 @@
-"""Which code each leg ran: its commit, the mainline branch under it, and how old that is."""
+"""Which code each part ran: its commit, the mainline branch under it, and how old that is."""
 
 from bisect import bisect_left
 from collections import Counter
 
-from whyred.store.entities import Leg
+from whyred.store.entities import RunPart
 from whyred.store.expiry import Expired
-from whyred.store.results import Ledger
+from whyred.store.results import ResultStore
 
 _NEAREST = 48
 
 
-def source(leg: Leg) -> str:
-    """Legs with one source ran the same work, so they are not independent evidence about it."""
-    return leg.change_name or leg.commit or leg.run.name
+def source(part: RunPart) -> str:
+    """Parts with one source ran the same work, so they are not independent evidence about it."""
+    return part.change_name or part.commit or part.run.name
 
 
-def mainline_commit(leg: Leg) -> str:
-    return leg.commit if leg.mainline else leg.base
+def mainline_commit(part: RunPart) -> str:
+    return part.commit if part.mainline else part.base
 
 
 class Lineage:
     """Events do not say how commits are ordered, so they are dated by their first result."""
 
-    def __init__(self, ledger: Ledger) -> None:
-        self._ledger = ledger
-        self._commits: dict[str, list[Leg]] = {}
+    def __init__(self, store: ResultStore) -> None:
+        self._store = store
+        self._commits: dict[str, list[RunPart]] = {}
         self._first_seen: dict[str, float] = {}
         self._branches: dict[str, str] = {}
         self._default_branch = ""
         self._lines: Counter[tuple[str, str]] = Counter()
-        self.legs: Counter[bool] = Counter()
+        self.parts: Counter[bool] = Counter()
         """How many are mainline, and how many are not."""
 
-    def notice(self, legs: list[Leg], new_legs: list[Leg]) -> None:
-        for leg in new_legs:
-            if leg.commit:
-                self._commits.setdefault(leg.commit, []).append(leg)
-            self._learn_branch(leg.branch if leg.mainline else leg.target)
-            self._lines[self.branch(leg), leg.platform] += 1
-            self.legs[leg.mainline] += 1
-        for leg in legs:
-            if commit := mainline_commit(leg):
-                known = self._first_seen.get(commit, leg.first_time)
-                self._first_seen[commit] = min(known, leg.first_time)
+    def notice(self, parts: list[RunPart], new_parts: list[RunPart]) -> None:
+        for part in new_parts:
+            if part.commit:
+                self._commits.setdefault(part.commit, []).append(part)
+            self._learn_branch(part.branch if part.mainline else part.target)
+            self._lines[self.branch(part), part.platform] += 1
+            self.parts[part.mainline] += 1
+        for part in parts:
+            if commit := mainline_commit(part):
+                known = self._first_seen.get(commit, part.first_time)
+                self._first_seen[commit] = min(known, part.first_time)
 
     def forget(self, expired: Expired) -> None:
-        if expired.legs:
-            legs, first_seen = list(self._ledger.legs), self._first_seen
-            commits = {mainline_commit(leg) for leg in legs}
+        if expired.parts:
+            parts, first_seen = list(self._store.parts), self._first_seen
+            commits = {mainline_commit(part) for part in parts}
             self._first_seen = {commit: first_seen[commit] for commit in commits if commit}
             self._commits, self._branches, self._lines = {}, {}, Counter()
-            self.legs.clear()
-            self.notice([], legs)
+            self.parts.clear()
+            self.notice([], parts)
 
-    def branch(self, leg: Leg) -> str:
+    def branch(self, part: RunPart) -> str:
         """The mainline branch that it ran on or goes into: the default one if it does not say."""
         return (
-            self._branches.get(leg.branch if leg.mainline else leg.target) or self._default_branch
+            self._branches.get(part.branch if part.mainline else part.target)
+            or self._default_branch
         )
 
-    def share_of_line(self, leg: Leg) -> float:
-        """The share of all legs that ran on its branch and platform."""
-        return max(1, self._lines[self.branch(leg), leg.platform]) / len(self._ledger.legs)
+    def share_of_line(self, part: RunPart) -> float:
+        """The share of all parts that ran on its branch and platform."""
+        return max(1, self._lines[self.branch(part), part.platform]) / len(self._store.parts)
 
-    def code_time(self, leg: Leg) -> float:
+    def code_time(self, part: RunPart) -> float:
         """A change on an old base runs old code, however late it runs."""
-        return self._first_seen.get(mainline_commit(leg), leg.first_time)
+        return self._first_seen.get(mainline_commit(part), part.first_time)
 
-    def legs_of(self, commit: str, like: Leg) -> list[Leg]:
-        """Other legs of a commit on the same platform. Of very many, those nearest in time."""
-        legs = self._commits.get(commit, [])
-        if len(legs) > 2 * _NEAREST:
-            middle = bisect_left(legs, like.first_time, key=lambda leg: leg.first_time)
-            legs = legs[max(0, middle - _NEAREST) : middle + _NEAREST]
-        return [leg for leg in legs if leg.platform == like.platform and leg is not like]
+    def parts_of(self, commit: str, like: RunPart) -> list[RunPart]:
+        """Other parts of a commit on the same platform. Of very many, those nearest in time."""
+        parts = self._commits.get(commit, [])
+        if len(parts) > 2 * _NEAREST:
+            middle = bisect_left(parts, like.first_time, key=lambda part: part.first_time)
+            parts = parts[max(0, middle - _NEAREST) : middle + _NEAREST]
+        return [part for part in parts if part.platform == like.platform and part is not like]
 
     def _learn_branch(self, reported: str) -> None:
-        history, project = self._ledger.history, self._ledger.project
+        history, project = self._store.history, self._store.project
         if reported in self._branches:
             return
         name = reported.removeprefix("refs/heads/")

@@ -1,4 +1,4 @@
-"""Durations in bulk. On a log scale, a duration is its test's level plus its leg's pace."""
+"""Durations in bulk. On a log scale, a duration is its test's level plus its part's pace."""
 
 import math
 
@@ -6,7 +6,7 @@ import numpy as np
 
 from whyred.store.arrays import Array, grown
 from whyred.store.expiry import Expired
-from whyred.store.results import Ledger
+from whyred.store.results import ResultStore
 from whyred.store.rows import Rows
 
 # Added to every duration, so that the jitter of very quick tests does not count as a ratio.
@@ -32,60 +32,60 @@ def seconds(log: float) -> float:
 class Pace:
     """Running estimates, good enough to say which tests and hosts deserve a proper look."""
 
-    def __init__(self, ledger: Ledger, slowdown: float) -> None:
-        self._ledger, self._notable = ledger, 0.6 * math.log(slowdown)
+    def __init__(self, store: ResultStore, slowdown: float) -> None:
+        self._store, self._notable = store, 0.6 * math.log(slowdown)
         self._tests: Array = np.zeros((0, 4), np.float32)  # count, level, drift, jitter
-        self._leg_sums: Array = np.zeros(0)
-        self._leg_counts: Array = np.zeros(0)
+        self._part_sums: Array = np.zeros(0)
+        self._part_counts: Array = np.zeros(0)
         self.drifting: Array = np.zeros(0, np.intp)
         """The tests of the latest arrival that have lately been slow."""
 
     def notice(self, rows: Rows) -> None:
-        self._tests = grown(self._tests, self._ledger.tests.size)
-        self._leg_sums = grown(self._leg_sums, self._ledger.legs.size)
-        self._leg_counts = grown(self._leg_counts, self._ledger.legs.size)
+        self._tests = grown(self._tests, self._store.tests.size)
+        self._part_sums = grown(self._part_sums, self._store.parts.size)
+        self._part_counts = grown(self._part_counts, self._store.parts.size)
         durations = rows.column("duration").astype(np.float32)
         timed = np.flatnonzero(rows.passed & np.isfinite(durations))
-        tests, legs, logs = rows.test[timed], rows.leg[timed], log_seconds(durations[timed])
+        tests, parts, logs = rows.test[timed], rows.part[timed], log_seconds(durations[timed])
         # Of a test's rows in one piece only the last counts, so a piece should have few each.
-        step = max(len(self._ledger.tests), _LEAST_PIECE)
+        step = max(len(self._store.tests), _LEAST_PIECE)
         drifting = [
-            self._learn(tests[at : at + step], legs[at : at + step], logs[at : at + step])
+            self._learn(tests[at : at + step], parts[at : at + step], logs[at : at + step])
             for at in range(0, len(timed), step)
         ]
         self.drifting = np.concatenate(drifting) if drifting else timed
 
     def forget(self, expired: Expired) -> None:
-        legs = [leg.id for leg in expired.legs]
-        self._leg_sums[legs] = self._leg_counts[legs] = 0
+        parts = [part.id for part in expired.parts]
+        self._part_sums[parts] = self._part_counts[parts] = 0
         self._tests[[test.id for test in expired.tests if test.id < len(self._tests)]] = 0
 
-    def of_legs(self, legs: Array | list[int]) -> Array:
+    def of_parts(self, parts: Array | list[int]) -> Array:
         """How much slower than usual their tests ran, as a log."""
-        paces: Array = self._leg_sums[legs] / (self._leg_counts[legs] + _SHRINK)
+        paces: Array = self._part_sums[parts] / (self._part_counts[parts] + _SHRINK)
         return paces
 
-    def timed_in(self, legs: Array | list[int]) -> Array:
-        counts: Array = self._leg_counts[legs]
+    def timed_in(self, parts: Array | list[int]) -> Array:
+        counts: Array = self._part_counts[parts]
         return counts
 
     def without_pace(self, rows: Rows) -> Array:
-        """One test's log durations, less what the other tests of each leg say of its pace."""
+        """One test's log durations, less what the other tests of each part say of its pace."""
         logs = log_seconds(rows.duration)
         own = np.clip(logs - self._tests[rows.test[0], 1], -_CLIP, _CLIP)
-        others = self._leg_counts[rows.leg] - 1
-        paces = (self._leg_sums[rows.leg] - own) / (others + _SHRINK)
+        others = self._part_counts[rows.part] - 1
+        paces = (self._part_sums[rows.part] - own) / (others + _SHRINK)
         levels: Array = logs - paces * (others > 0)
         return levels
 
-    def _learn(self, tests: Array, legs: Array, logs: Array) -> Array:
+    def _learn(self, tests: Array, parts: Array, logs: Array) -> Array:
         state = self._tests.take(tests, axis=0)
         count, level, drift, jitter = state.T
         known = count > 0
         excess = np.clip(logs - level, -_CLIP, _CLIP) * known
-        np.add.at(self._leg_sums, legs, excess.astype(np.float64))
-        np.add.at(self._leg_counts, legs, known.astype(np.float64))
-        pace = (self._leg_sums[legs] - excess) / (self._leg_counts[legs] + _SHRINK)
+        np.add.at(self._part_sums, parts, excess.astype(np.float64))
+        np.add.at(self._part_counts, parts, known.astype(np.float64))
+        pace = (self._part_sums[parts] - excess) / (self._part_counts[parts] + _SHRINK)
         surprise = excess - pace - drift
         count += count < _MEMORY
         level += (logs - level) / count

@@ -1,9 +1,9 @@
-"""Legs in event time, for the whole project and for each host."""
+"""Parts in event time, for the whole project and for each host."""
 
 from bisect import bisect_left, insort
 from operator import attrgetter
 
-from whyred.store.entities import Host, Leg
+from whyred.store.entities import Host, RunPart
 from whyred.store.expiry import Expired
 
 _start = attrgetter("first_time")
@@ -11,33 +11,33 @@ _start = attrgetter("first_time")
 
 class Timeline:
     def __init__(self) -> None:
-        self._legs: dict[Host | None, list[Leg]] = {None: []}
-        self._starts: dict[Leg, float] = {}
+        self._parts: dict[Host | None, list[RunPart]] = {None: []}
+        self._starts: dict[RunPart, float] = {}
         self._unsorted: set[Host | None] = set()
 
-    def notice(self, legs: list[Leg]) -> None:
-        for leg in legs:
-            known = self._starts.get(leg)
-            self._starts[leg] = leg.first_time
-            for holder in (None, leg.host):
+    def notice(self, parts: list[RunPart]) -> None:
+        for part in parts:
+            known = self._starts.get(part)
+            self._starts[part] = part.first_time
+            for holder in (None, part.host):
                 if known is None:
-                    insort(self._legs.setdefault(holder, []), leg, key=_start)
-                elif known != leg.first_time:
+                    insort(self._parts.setdefault(holder, []), part, key=_start)
+                elif known != part.first_time:
                     self._unsorted.add(holder)
 
     def forget(self, expired: Expired) -> None:
-        for leg in expired.legs:
-            del self._starts[leg]
+        for part in expired.parts:
+            del self._starts[part]
         for host in expired.hosts:
-            del self._legs[host]
-        for holder, legs in self._legs.items():
-            self._legs[holder] = sorted((leg for leg in legs if leg.results), key=_start)
+            del self._parts[host]
+        for holder, parts in self._parts.items():
+            self._parts[holder] = sorted((part for part in parts if part.results), key=_start)
         self._unsorted.clear()
 
-    def since(self, time: float, host: Host | None = None, earlier: int = 0) -> list[Leg]:
+    def since(self, time: float, host: Host | None = None, earlier: int = 0) -> list[RunPart]:
         """Those that began at `time` or later, and `earlier` more."""
-        legs = self._legs.get(host, [])
+        parts = self._parts.get(host, [])
         if host in self._unsorted:
             self._unsorted.remove(host)
-            legs.sort(key=_start)
-        return legs[max(0, bisect_left(legs, time, key=_start) - earlier) :]
+            parts.sort(key=_start)
+        return parts[max(0, bisect_left(parts, time, key=_start) - earlier) :]

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 from msgspec import Struct
 
-from whyred.checkpoint.blobs import Piece, Series, Shelf
-from whyred.checkpoint.envelope import Kind, seal, unseal
+from whyred.checkpoint.blobs import BlobStore, Delta, DeltaLog
+from whyred.checkpoint.envelope import BlobKind, seal, unseal
 from whyred.events.times import DAY
 from whyred.store.arrays import Array, distinct
 from whyred.store.batch.columns import Batch
@@ -26,7 +26,7 @@ class Segment(NamedTuple):
     runs: Array
 
 
-class _Stored(Struct):
+class _StoredSegment(Struct):
     project: str
     day: int
     results: bytes
@@ -35,11 +35,14 @@ class _Stored(Struct):
 
 def _encode_segment(segment: Segment) -> bytes:
     results, runs = segment.results.astype("<u8"), segment.runs.astype("<u4")
-    return seal(Kind.SEEN, _Stored(segment.project, segment.day, results.tobytes(), runs.tobytes()))
+    return seal(
+        BlobKind.SEEN,
+        _StoredSegment(segment.project, segment.day, results.tobytes(), runs.tobytes()),
+    )
 
 
 def decode_segment(blob: bytes) -> Segment:
-    stored = unseal(blob, Kind.SEEN, _Stored)
+    stored = unseal(blob, BlobKind.SEEN, _StoredSegment)
     results, runs = np.frombuffer(stored.results, "<u8"), np.frombuffer(stored.runs, "<u4")
     return Segment(stored.project, stored.day, results, runs)
 
@@ -62,15 +65,15 @@ def _among(values: Array, sorted_values: Array) -> Array:
 
 @dataclass
 class _Day:
-    growing: Series[Segment]
-    full: list[Piece[Segment]] = field(default_factory=list)
+    growing: DeltaLog[Segment]
+    full: list[Delta[Segment]] = field(default_factory=list)
 
 
 class Seen:
     """One project's share of a partition."""
 
-    def __init__(self, shelf: Shelf) -> None:
-        self._shelf = shelf
+    def __init__(self, blob_store: BlobStore) -> None:
+        self._blob_store = blob_store
         self._days: dict[int, _Day] = {}
 
     def drop_repeats(self, batch: Batch) -> Batch:
@@ -100,8 +103,8 @@ class Seen:
         for day in [day for day in self._days if day * DAY < horizon]:
             expired = self._days.pop(day)
             expired.growing.clear()
-            for piece in expired.full:
-                self._shelf.remove(piece.blob_id)
+            for delta in expired.full:
+                self._blob_store.remove(delta.blob_id)
 
     def adopt(self, blob_id: int, segment: Segment) -> None:
         day = self._day(segment.day)
@@ -115,11 +118,11 @@ class Seen:
 
     def _day(self, day: int) -> _Day:
         if day not in self._days:
-            growing = Series(self._shelf, _merge, _encode_segment, _size, _FULL_SEGMENT)
+            growing = DeltaLog(self._blob_store, _merge, _encode_segment, _size, _FULL_SEGMENT)
             self._days[day] = _Day(growing)
         return self._days[day]
 
     def _segments(self) -> Iterator[Segment]:
         for day in self._days.values():
-            for piece in day.full + day.growing.pieces:
-                yield piece.value
+            for delta in day.full + day.growing.deltas:
+                yield delta.value

@@ -1,4 +1,4 @@
-"""The test stage: validates one partition's results, drops repeats, and passes on the rest."""
+"""The dedup stage: validates one partition's results, drops repeats, and passes on the rest."""
 
 import math
 from collections import defaultdict
@@ -9,19 +9,19 @@ from typing import NamedTuple
 import numpy as np
 from msgspec import Struct
 
-from whyred.checkpoint.blobs import Checkpoint, Shelf
-from whyred.checkpoint.envelope import Kind, seal, unseal
+from whyred.checkpoint.blobs import BlobStore, Checkpoint
+from whyred.checkpoint.envelope import BlobKind, seal, unseal
 from whyred.events.wire import BULK_LINES, Decoded, decode_lines
 from whyred.settings import Settings
 from whyred.stages.dedup.seen import Seen, decode_segment
 from whyred.stages.records import DeadLetter, Record, unread
 from whyred.store.arrays import Array
-from whyred.store.batch.builder import Columnizer
+from whyred.store.batch.builder import BatchBuilder
 from whyred.store.batch.columns import LINES_PER_RECORD, Batch, position
 
 
 @dataclass
-class Sifted:
+class DedupOutput:
     """The stage's output. All of it must be delivered before the next checkpoint is stored.
 
     `evidence` has one batch a project. `forwards` holds the lines that belong on other partitions.
@@ -39,7 +39,7 @@ class _Progress(Struct):
     arrived: float = 0.0
 
 
-class _Head(Struct):
+class _DedupHead(Struct):
     next_offset: int
     next_blob: int
     projects: dict[str, _Progress]
@@ -60,7 +60,7 @@ class _Lines(NamedTuple):
     arrivals: Array
 
 
-class TestStage:
+class DedupStage:
     """Its output depends only on its partition's records, so it can be run again after a crash."""
 
     __test__ = False  # not for pytest to collect
@@ -68,8 +68,8 @@ class TestStage:
     def __init__(self, settings: Settings, partition: int = 0, partitions: int = 1) -> None:
         self.next_offset = 0
         self._history = settings.history
-        self._columnizer = Columnizer(partition, partitions)
-        self._shelf = Shelf()
+        self._builder = BatchBuilder(partition, partitions)
+        self._blob_store = BlobStore()
         self._shares: dict[str, _Share] = {}
         self._saved_offset = 0
 
@@ -77,9 +77,9 @@ class TestStage:
     def changed(self) -> bool:
         return self.next_offset != self._saved_offset
 
-    def process(self, records: Sequence[Record]) -> Sifted:
+    def process(self, records: Sequence[Record]) -> DedupOutput:
         """Each call has a fixed cost of some hundred microseconds: gather records first."""
-        sifted = Sifted()
+        sifted = DedupOutput()
         records = unread(records, self.next_offset)
         if not records:
             return sifted
@@ -87,7 +87,7 @@ class TestStage:
         arrived = max(record.arrived for record in records)
         lines = _split(records)
         valid = self._decode(lines, sifted.dead)
-        batches, strays = self._columnizer.finish(position(lines.offsets, lines.numbers)[valid])
+        batches, strays = self._builder.finish(position(lines.offsets, lines.numbers)[valid])
         for stray, home in strays.items():
             sifted.forwards[home] += decode_lines([lines.text[valid[stray]]], arrived).lines
         for batch in batches:
@@ -97,7 +97,7 @@ class TestStage:
         return sifted
 
     def _decode(self, lines: _Lines, dead: list[DeadLetter]) -> Array:
-        """Hand the events to the columnizer, and return the index of each one's line."""
+        """Hand the events to the builder, and return the index of each one's line."""
         valid = np.ones(len(lines.text), bool)
         for start in range(0, len(lines.text), BULK_LINES):
             some = slice(start, start + BULK_LINES)
@@ -107,7 +107,7 @@ class TestStage:
                 decoded = Decoded()
                 for at, line in enumerate(lines.text[some], start):
                     decoded.extend(decode_lines([line], float(lines.arrivals[at]), at))
-            self._columnizer.add(decoded.events)
+            self._builder.add(decoded.events)
             if len(decoded.events) < len(valid[some]):
                 valid[some] = False
                 valid[decoded.numbers] = True
@@ -127,13 +127,13 @@ class TestStage:
     def checkpoint(self) -> Checkpoint:
         self._saved_offset = self.next_offset
         progress = {project: share.progress for project, share in self._shares.items()}
-        head = _Head(self.next_offset, self._shelf.next_id, progress)
-        return self._shelf.checkpoint(seal(Kind.TEST_HEAD, head))
+        head = _DedupHead(self.next_offset, self._blob_store.next_id, progress)
+        return self._blob_store.checkpoint(seal(BlobKind.DEDUP_HEAD, head))
 
     def restore(self, head: bytes, blobs: Iterable[tuple[int, bytes]]) -> None:
-        saved = unseal(head, Kind.TEST_HEAD, _Head)
+        saved = unseal(head, BlobKind.DEDUP_HEAD, _DedupHead)
         self.next_offset = self._saved_offset = saved.next_offset
-        self._shelf.next_id = saved.next_blob
+        self._blob_store.next_id = saved.next_blob
         for project, progress in saved.projects.items():
             self._share(project).progress = progress
         for blob_id, blob in blobs:
@@ -142,7 +142,7 @@ class TestStage:
 
     def _share(self, project: str) -> _Share:
         if project not in self._shares:
-            self._shares[project] = _Share(Seen(self._shelf), _Progress())
+            self._shares[project] = _Share(Seen(self._blob_store), _Progress())
         return self._shares[project]
 
     def _forget_projects(self, silent_since: float) -> None:

@@ -21,8 +21,8 @@ from whyred.store.batch.columns import (
     Announcement,
     Batch,
     Detail,
-    LaneKey,
-    LegKey,
+    PartKey,
+    SlotKey,
 )
 from whyred.store.hashing import hash_texts
 
@@ -31,7 +31,7 @@ _LONGEST_DURATION = float(np.finfo(np.float16).max)
 _CODES = {outcome: code for code, outcome in enumerate(OUTCOMES)}
 
 
-class Columnizer:
+class BatchBuilder:
     """`add` events a few hundred at a time, while they are in the processor's cache; then `finish`.
 
     A result's setting is all of it but its name, time and duration. Few are distinct, so most of
@@ -40,13 +40,13 @@ class Columnizer:
 
     def __init__(self, partition: int = 0, partitions: int = 1) -> None:
         self._partition, self._partitions = partition, partitions
-        self._slots = NameSlots(partitions)
+        self._name_cache = NameCache(partitions)
         self._start()
 
     def _start(self) -> None:
         self._settings: dict[tuple[Any, ...], int] = defaultdict(count().__next__)
         self._setting_of_row: list[int] = []
-        self._slot_of_row: list[int] = []
+        self._name_of_row: list[int] = []
         self._times: list[float] = []
         self._durations: list[float | None] = []
         self._details: dict[int, Detail] = {}
@@ -58,10 +58,10 @@ class Columnizer:
         return len(self._times) + len(self._notices)
 
     def add(self, events: Iterable[Event]) -> None:
-        settings, slots, times = self._settings, self._slots, self._times
-        setting_of_row, slot_of_row, durations = (
+        settings, name_ids, times = self._settings, self._name_cache, self._times
+        setting_of_row, name_of_row, durations = (
             self._setting_of_row,
-            self._slot_of_row,
+            self._name_of_row,
             self._durations,
         )
         for e in events:
@@ -76,7 +76,7 @@ class Columnizer:
                 e.worker, e.devices, e.project, e.outcome, e.attempt, e.repeat,
             )  # fmt: skip
             setting_of_row.append(settings[setting])
-            slot_of_row.append(slots[e.project, e.suite, e.test, e.variant])
+            name_of_row.append(name_ids[e.project, e.suite, e.test, e.variant])
             times.append(e.time)
             durations.append(e.duration)
 
@@ -84,37 +84,37 @@ class Columnizer:
         """Given each event's position: a batch for each project, and the results that were left
         out, as each one's number among the events and the partition that it belongs on."""
         numbers = np.delete(np.arange(len(positions)), list(self._notices))
-        slots = np.array(self._slot_of_row, np.intp)
+        name_ids = np.array(self._name_of_row, np.intp)
         projects: dict[str, int] = {}
-        mixed, project_of_row = self._mixed_batch(slots, projects)
+        mixed, project_of_row = self._mixed_batch(name_ids, projects)
         mixed.rows["position"] = positions[numbers]
-        homes = self._slots.homes(slots)
+        homes = self._name_cache.homes(name_ids)
         at_home = homes == self._partition
         days = (mixed.rows["time"] / DAY).astype(np.int32)
 
         batches: dict[str, Batch] = {}
         for project, project_number in projects.items():
             own = at_home & (project_of_row == project_number)
-            names = self._slots.announce(slots[own], days[own])
+            names = self._name_cache.announce(name_ids[own], days[own])
             batches[project] = replace(mixed.where(own), project=project, names=names, notices=[])
         for event_number, notice in self._notices.items():
             batch = batches.setdefault(notice.project, Batch(notice.project, self._partition))
             batch.notices.append((int(positions[event_number]), notice))
 
-        if self._slots.mostly_idle(int(days.max(initial=0))):
-            self._slots = NameSlots(self._partitions)
+        if self._name_cache.mostly_idle(int(days.max(initial=0))):
+            self._name_cache = NameCache(self._partitions)
         self._start()
         strays = zip(numbers[~at_home].tolist(), homes[~at_home].tolist(), strict=True)
         return list(batches.values()), dict(strays)
 
-    def _mixed_batch(self, slots: Array, projects: dict[str, int]) -> tuple[Batch, Array]:
+    def _mixed_batch(self, name_ids: Array, projects: dict[str, int]) -> tuple[Batch, Array]:
         """The results of all projects together, and each row's number in `projects`."""
         settings = list(self._settings)
-        legs: dict[LegKey, int] = {}
-        lanes: dict[LaneKey, int] = {}
+        parts: dict[PartKey, int] = {}
+        slots: dict[SlotKey, int] = {}
         shared = np.zeros(len(settings), ROW)
-        shared["leg"] = number([setting[:11] for setting in settings], legs)
-        shared["lane"] = number([(setting[3], *setting[11:13]) for setting in settings], lanes)
+        shared["part"] = number([setting[:11] for setting in settings], parts)
+        shared["slot"] = number([(setting[3], *setting[11:13]) for setting in settings], slots)
         shared["outcome"] = [_CODES[setting[14]] for setting in settings]
         shared["attempt"] = [setting[15] for setting in settings]
         shared["repeat"] = [setting[16] for setting in settings]
@@ -122,13 +122,13 @@ class Columnizer:
 
         setting_of_row = np.array(self._setting_of_row, np.intp)
         rows = shared.take(setting_of_row)
-        rows["test"] = self._slots.hashes(slots)
+        rows["test"] = self._name_cache.hashes(name_ids)
         rows["time"] = np.round(np.array(self._times, float) * TICKS_PER_SECOND) / TICKS_PER_SECOND
         rows["duration"] = np.minimum(np.array(self._durations, float), _LONGEST_DURATION)
         details = np.empty(len(rows), object)
         for row, detail in self._details.items():
             details[row] = detail
-        batch = Batch("", self._partition, rows, details, list(legs), list(lanes))
+        batch = Batch("", self._partition, rows, details, list(parts), list(slots))
         return batch, project_numbers[setting_of_row]
 
 
@@ -143,8 +143,8 @@ FullName = tuple[str, str, str, str]  # project, suite, test, variant
 _IDLE_DAYS = 3
 
 
-class NameSlots(dict[FullName, int]):
-    """Looking a name up gives it a slot. Losing the cache costs only repeated announcements."""
+class NameCache(dict[FullName, int]):
+    """Looking a name up gives it an id. Losing the cache costs only repeated announcements."""
 
     def __init__(self, partitions: int) -> None:
         self._partitions = partitions
@@ -157,27 +157,27 @@ class NameSlots(dict[FullName, int]):
     def __missing__(self, name: FullName) -> int:
         project, suite, test, variant = name
         name = (intern(project), intern(suite), test, variant)
-        slot = self[name] = len(self._names)
+        name_id = self[name] = len(self._names)
         self._names.append(name)
         self._hashes.append(hash_texts(name[1:]))
         self._homes.append(partition_of(partition_key(project, suite, test), self._partitions))
         self._announced.append(-1)
-        return slot
+        return name_id
 
-    def hashes(self, slots: Array) -> Array:
-        return np.frombuffer(self._hashes, np.uint64).take(slots)
+    def hashes(self, name_ids: Array) -> Array:
+        return np.frombuffer(self._hashes, np.uint64).take(name_ids)
 
-    def homes(self, slots: Array) -> Array:
-        return np.frombuffer(self._homes, np.int32).take(slots)
+    def homes(self, name_ids: Array) -> Array:
+        return np.frombuffer(self._homes, np.int32).take(name_ids)
 
-    def announce(self, slots: Array, days: Array) -> dict[int, Announcement]:
+    def announce(self, name_ids: Array, days: Array) -> dict[int, Announcement]:
         """The names that have not yet been announced for such a late day."""
         announced = np.frombuffer(self._announced, np.int32)
-        due = days > announced[slots]
-        np.maximum.at(announced, slots[due], days[due])
+        due = days > announced[name_ids]
+        np.maximum.at(announced, name_ids[due], days[due])
         return {
-            self._hashes[slot]: (self._announced[slot], *self._names[slot][1:])
-            for slot in slots[due].tolist()
+            self._hashes[name_id]: (self._announced[name_id], *self._names[name_id][1:])
+            for name_id in name_ids[due].tolist()
         }
 
     def mostly_idle(self, day: int) -> bool:

@@ -1,4 +1,4 @@
-"""Evidence: one project's results in columns, on their way from the test stage to the fleet."""
+"""Evidence: one project's results in columns, on their way from the dedup stage to the fleet."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -18,8 +18,8 @@ FIRST_FAILURE = OUTCOMES.index("fail")
 TICKS_PER_SECOND = 2**16
 
 # Run, job, platform and host; then build, url, branch, commit, change, target and base.
-LegKey = tuple[str, ...]
-LaneKey = tuple[str, str, tuple[str, ...]]  # host, worker, devices
+PartKey = tuple[str, ...]
+SlotKey = tuple[str, str, tuple[str, ...]]  # host, worker, devices
 Announcement = tuple[int, str, str, str]  # day, suite, test, variant
 
 ROW = np.dtype(
@@ -27,8 +27,8 @@ ROW = np.dtype(
         ("position", "<i8"),  # its place in the source partition; see `position`
         ("test", "<u8"),  # a hash of the name
         ("time", "<f8"),
-        ("leg", "<u4"),
-        ("lane", "<u4"),
+        ("part", "<u4"),
+        ("slot", "<u4"),
         ("attempt", "<u4"),
         ("repeat", "<u4"),
         ("duration", "<f2"),  # NaN when unknown
@@ -57,7 +57,7 @@ class Detail(Struct, array_like=True, gc=False):
 
 @dataclass
 class Batch:
-    """`rows["leg"]` and `rows["lane"]` index `legs` and `lanes`, which hold no unused entry.
+    """`rows["part"]` and `rows["slot"]` index `parts` and `slots`, which hold no unused entry.
 
     A test's name is announced with its first result of each day, and is good until that day
     expires. `repeats` holds the positions of results that were dropped as copies.
@@ -67,8 +67,8 @@ class Batch:
     source: int = 0
     rows: Array = field(default_factory=lambda: np.empty(0, ROW))
     details: Array = field(default_factory=lambda: np.empty(0, object))
-    legs: list[LegKey] = field(default_factory=list)
-    lanes: list[LaneKey] = field(default_factory=list)
+    parts: list[PartKey] = field(default_factory=list)
+    slots: list[SlotKey] = field(default_factory=list)
     names: dict[int, Announcement] = field(default_factory=dict)
     repeats: Array = field(default_factory=lambda: np.empty(0, np.int64))
     notices: list[tuple[int, Notice]] = field(default_factory=list)
@@ -76,8 +76,8 @@ class Batch:
     def take(self, index: Array) -> Self:
         """The same batch with only these rows, in this order."""
         rows = self.rows.take(index)
-        legs, lanes = _prune(self.legs, rows["leg"]), _prune(self.lanes, rows["lane"])
-        return replace(self, rows=rows, details=self.details.take(index), legs=legs, lanes=lanes)
+        parts, slots = _prune(self.parts, rows["part"]), _prune(self.slots, rows["slot"])
+        return replace(self, rows=rows, details=self.details.take(index), parts=parts, slots=slots)
 
     def where(self, keep: Array) -> Self:
         return self if keep.all() else self.take(np.flatnonzero(keep))
@@ -101,26 +101,26 @@ def concatenate(batches: Sequence[Batch]) -> Batch:
     if len(batches) == 1:
         return batches[0]
     rows = np.empty(sum(len(batch.rows) for batch in batches), ROW)
-    legs: dict[LegKey, int] = {}
-    lanes: dict[LaneKey, int] = {}
+    parts: dict[PartKey, int] = {}
+    slots: dict[SlotKey, int] = {}
     names: dict[int, Announcement] = {}
     start = 0
     for batch in batches:
-        part = rows[start : start + len(batch.rows)]
+        own = rows[start : start + len(batch.rows)]
         # As opaque items, since NumPy copies a structure field by field.
-        part.view(_WHOLE_ROW)[:] = batch.rows.view(_WHOLE_ROW)
-        part["leg"] = number(batch.legs, legs)[batch.rows["leg"]]
-        part["lane"] = number(batch.lanes, lanes)[batch.rows["lane"]]
+        own.view(_WHOLE_ROW)[:] = batch.rows.view(_WHOLE_ROW)
+        own["part"] = number(batch.parts, parts)[batch.rows["part"]]
+        own["slot"] = number(batch.slots, slots)[batch.rows["slot"]]
         for test, announcement in batch.names.items():
             if test not in names or announcement[0] > names[test][0]:
                 names[test] = announcement
-        start += len(part)
+        start += len(own)
     return replace(
         batches[0],
         rows=rows,
         details=np.concatenate([batch.details for batch in batches]),
-        legs=list(legs),
-        lanes=list(lanes),
+        parts=list(parts),
+        slots=list(slots),
         names=names,
         repeats=np.concatenate([batch.repeats for batch in batches]),
         notices=[notice for batch in batches for notice in batch.notices],

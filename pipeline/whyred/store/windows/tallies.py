@@ -9,7 +9,7 @@ from whyred.events.model import OUTCOMES
 from whyred.store.arrays import Array
 from whyred.store.batch.columns import FIRST_FAILURE, FIRST_SKIP
 from whyred.store.entities import Host, Test
-from whyred.store.results import Ledger
+from whyred.store.results import ResultStore
 from whyred.store.windows.buckets import Buckets, Window
 
 # The columns of every table of counts.
@@ -19,19 +19,19 @@ _COLUMN_OF_OUTCOME = np.digitize(np.arange(len(OUTCOMES)), [FIRST_SKIP, FIRST_FA
 
 
 class Tallies:
-    """Derived from the ledger's rows, so never stored. Counts are as of the last `advance`."""
+    """Derived from the store's rows, so never stored. Counts are as of the last `advance`."""
 
-    def __init__(self, ledger: Ledger) -> None:
-        self.windows = [Window.named(name) for name in dict.fromkeys(ledger.history.windows)]
+    def __init__(self, store: ResultStore) -> None:
+        self.windows = [Window.named(name) for name in dict.fromkeys(store.history.windows)]
         self.clock = 0.0
-        self._ledger = ledger
+        self._store = store
         self._counted = 0
-        self._outcomes, self._tests, self._lanes = (Buckets(self.windows) for _ in range(3))
+        self._outcomes, self._tests, self._slots = (Buckets(self.windows) for _ in range(3))
 
     @property
     def behind(self) -> int:
         """The rows that came since the last `advance`."""
-        return self._ledger.store.count - self._counted
+        return self._store.table.count - self._counted
 
     def window(self, name: str) -> Window:
         for window in self.windows:
@@ -43,58 +43,58 @@ class Tallies:
     def advance(self, clock: float) -> None:
         """Count the rows that came since the last call, and let old buckets go."""
         self.clock = clock
-        for rows in self._ledger.store.chunks(self._counted):
+        for rows in self._store.table.chunks(self._counted):
             times = rows.column("seconds").astype(np.int64)
             columns = _COLUMN_OF_OUTCOME[rows.outcome]
             self._outcomes.add(times, rows.outcome, clock)
             self._tests.add(times, rows.test.astype(np.intp) * _COLUMNS + columns, clock)
-            self._lanes.add(times, rows.lane.astype(np.intp) * _COLUMNS + columns, clock)
-        self._counted = self._ledger.store.count
-        for buckets in (self._outcomes, self._tests, self._lanes):
+            self._slots.add(times, rows.slot.astype(np.intp) * _COLUMNS + columns, clock)
+        self._counted = self._store.table.count
+        for buckets in (self._outcomes, self._tests, self._slots):
             buckets.expire(clock)
 
     def renumbered(self) -> None:
-        """The ledger closed up over expired rows, straight after an `advance`."""
-        self._counted = self._ledger.store.count
+        """The store closed up over expired rows, straight after an `advance`."""
+        self._counted = self._store.table.count
 
     def outcomes(self, window: Window) -> dict[str, int]:
         return named_outcomes(self._outcomes.total(window, self.clock, len(OUTCOMES)))
 
     def by_test(self, window: Window) -> Array:
         """A row for each test id."""
-        return self._table(self._tests, window, self._ledger.tests.size)
+        return self._table(self._tests, window, self._store.tests.size)
 
-    def by_lane(self, window: Window) -> Array:
-        """A row for each lane id."""
-        return self._table(self._lanes, window, self._ledger.lanes.size)
+    def by_slot(self, window: Window) -> Array:
+        """A row for each slot id."""
+        return self._table(self._slots, window, self._store.slots.size)
 
     def by_host(self, window: Window) -> Array:
         """A row for each host id."""
-        lanes = list(self._ledger.lanes)
-        lane_ids = np.array([lane.id for lane in lanes], np.intp)
-        host_ids = np.array([lane.host.id for lane in lanes], np.intp)
-        table = np.zeros((self._ledger.hosts.size, _COLUMNS), np.int64)
-        np.add.at(table, host_ids, self.by_lane(window)[lane_ids])
+        slots = list(self._store.slots)
+        slot_ids = np.array([slot.id for slot in slots], np.intp)
+        host_ids = np.array([slot.host.id for slot in slots], np.intp)
+        table = np.zeros((self._store.hosts.size, _COLUMNS), np.int64)
+        np.add.at(table, host_ids, self.by_slot(window)[slot_ids])
         return table
 
     def by_card(self, window: Window, hosts: list[Host]) -> dict[tuple[Host, str], Array]:
         """A row for each card of these hosts. A result on several cards counts on each."""
-        by_lane = self.by_lane(window)
+        by_slot = self.by_slot(window)
         table: dict[tuple[Host, str], Array] = defaultdict(lambda: np.zeros(_COLUMNS, np.int64))
         for host in hosts:
-            for lane in host.lanes:
-                for device in dict.fromkeys(lane.devices):
-                    table[host, device] += by_lane[lane.id]
+            for slot in host.slots:
+                for device in dict.fromkeys(slot.devices):
+                    table[host, device] += by_slot[slot.id]
         return dict(table)
 
     def by_test_and_host(self, window: Window, test: Test) -> dict[Host, Array]:
         """A row for each host that ran the test."""
-        rows = self._ledger.rows_of_test(test)
+        rows = self._store.rows_of_test(test)
         rows = rows[rows.time >= window.start(self.clock)]
         table: dict[Host, Array] = defaultdict(lambda: np.zeros(_COLUMNS, np.int64))
         columns = _COLUMN_OF_OUTCOME[rows.outcome].tolist()
-        for lane, column in zip(rows.lane.tolist(), columns, strict=True):
-            table[self._ledger.lanes[lane].host][column] += 1
+        for slot, column in zip(rows.slot.tolist(), columns, strict=True):
+            table[self._store.slots[slot].host][column] += 1
         return dict(table)
 
     def _table(self, buckets: Buckets, window: Window, subjects: int) -> Array:

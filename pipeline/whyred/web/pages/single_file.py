@@ -24,7 +24,7 @@ _LISTS = (HOME, "findings", "runs", "tests", "hosts", "heatmap")
 Subject = TypeVar("Subject")
 
 
-class _Section(NamedTuple):
+class _Sheet(NamedTuple):
     anchor: str
     page: str
     query: dict[str, str]
@@ -52,11 +52,11 @@ def _render_project(
     project: Project, known: list[Finding], links: FileLinks, homes: dict[str, str]
 ) -> Iterator[str]:
     sections = [
-        _Section(links.add(page, query), page, query, name)
+        _Sheet(links.add(page, query), page, query, name)
         for page, query, name in _contents(project, known)
     ]
     shared = {"project": project.name, "homes": homes, "links": links}
-    index = _Section(links.add("search", {}), "index", {}, "")
+    index = _Sheet(links.add("search", {}), "index", {}, "")
     for section in sections:
         answers = {
             question: _answer(project, known, question, parameters)
@@ -74,8 +74,8 @@ def _answer(project: Project, known: list[Finding], question: str, query: dict[s
 
 def _contents(project: Project, known: list[Finding]) -> Iterator[tuple[str, dict[str, str], str]]:
     """Each page, its query and its name. Subjects of findings come first, then what failed."""
-    ledger, known = project.ledger, in_order(known)
-    newest_failures = ledger.failures[::-1]
+    store, known = project.store, in_order(known)
+    newest_failures = store.failures[::-1]
     for page in _LISTS:
         yield page, {}, ""
     for finding in known[:MOST_PAGES]:
@@ -86,23 +86,23 @@ def _contents(project: Project, known: list[Finding]) -> Iterator[tuple[str, dic
     tests = chain(
         map(test_named_in, known), ((t["suite"], t["test"], t["variant"]) for t in ranked)
     )
-    for test in _first(ledger.find_test(*test) for test in tests):
+    for test in _first(store.find_test(*test) for test in tests):
         yield "test", test.subject, wording.full_name(test.subject)
 
     ranked = answer(project, "hosts", {"limit": str(MOST_PAGES)})["hosts"]
     hosts = chain(
         (finding.subject.get("host", "") for finding in known), (h["host"] for h in ranked)
     )
-    for host in _first(map(ledger.hosts.get, hosts)):
+    for host in _first(map(store.hosts.get, hosts)):
         yield "host", {"host": host.name}, host.name
 
-    red_runs = (failure.leg.run for failure in newest_failures)
-    for run in _first(chain(red_runs, reversed(ledger.runs.values()))):
+    red_runs = (failure.part.run for failure in newest_failures)
+    for run in _first(chain(red_runs, reversed(store.runs.values()))):
         yield "run", {"run": run.name}, run.name
 
     blamed = (finding.subject.get("change", "") for finding in known)
-    changes = chain(blamed, (failure.leg.change_name for failure in newest_failures))
-    for change in _first(change for change in changes if change in ledger.changes):
+    changes = chain(blamed, (failure.part.change_name for failure in newest_failures))
+    for change in _first(change for change in changes if change in store.changes):
         yield "change", {"change": change}, change
 
 

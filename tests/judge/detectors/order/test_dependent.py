@@ -3,7 +3,7 @@ import random
 import pytest
 
 from tests.support.accelerators import (
-    CASES,
+    TESTS,
     changed,
     during,
     findings_of,
@@ -21,7 +21,7 @@ from whyred.events.wire import event_from_fields
 pytestmark = pytest.mark.slow
 
 KIND = "order_dependent"
-FIRST, VICTIM = CASES[3], CASES[18]
+FIRST, VICTIM = TESTS[3], TESTS[18]
 POLLUTION = Pollution(FIRST, VICTIM, "polluted")
 SUBJECT = VICTIM.subject | {"after": FIRST.name}
 
@@ -79,12 +79,12 @@ def test_needs_only_a_card_or_a_worker_or_one_process(fields, cards, shared):
 
 
 def test_two_tests_that_each_do_harm_are_both_named():
-    events = simulate(POLLUTION, Pollution(CASES[9], VICTIM, "polluted"), runs=200)
+    events = simulate(POLLUTION, Pollution(TESTS[9], VICTIM, "polluted"), runs=200)
     assert {each.subject["after"] for each in findings_of(events, KIND)} == {"test_3", "test_9"}
 
 
 def test_the_victims_of_one_test_share_a_group():
-    one, other = findings_of(simulate(POLLUTION, Pollution(FIRST, CASES[9], "polluted")), KIND)
+    one, other = findings_of(simulate(POLLUTION, Pollution(FIRST, TESTS[9], "polluted")), KIND)
     assert one.group == other.group
 
 
@@ -107,7 +107,7 @@ def test_where_whole_suites_are_shuffled_the_finding_lists_the_other_suspects():
 
 def test_its_failures_leave_the_tests_own_record():
     project = send(Stages(), simulate(POLLUTION))
-    (finding,) = project.book.open_findings()
+    (finding,) = project.findings.open_findings()
     assert {(each.cause, each.finding) for each in verdicts(project, "polluted")} == {
         ("flaky", finding.id)
     }
@@ -115,7 +115,7 @@ def test_its_failures_leave_the_tests_own_record():
 
 def test_predecessors_may_arrive_days_after_the_failures():
     project = in_partitions(simulate(POLLUTION))
-    assert [each.subject for each in project.book.open_findings()] == [SUBJECT]
+    assert [each.subject for each in project.findings.open_findings()] == [SUBJECT]
     assert all("test_3" in each.reason for each in verdicts(project, "polluted"))
 
 
@@ -123,10 +123,10 @@ def test_predecessors_may_arrive_days_after_the_failures():
 def test_a_restart_changes_no_finding_and_no_cause(fixed_at):
     stages = Stages()
     project = send(stages, simulate(during(POLLUTION, 0, fixed_at), runs=150))
-    before = project.book.findings, verdicts(project, "polluted")
+    before = project.findings.by_id, verdicts(project, "polluted")
     project = restarted(stages)
-    assert (project.book.findings, verdicts(project, "polluted")) == before
-    assert [each.closed is None for each in project.book.episodes(KIND, SUBJECT)] == [
+    assert (project.findings.by_id, verdicts(project, "polluted")) == before
+    assert [each.closed is None for each in project.findings.episodes(KIND, SUBJECT)] == [
         fixed_at > 150
     ]
 
@@ -148,7 +148,7 @@ def test_it_lapses_when_the_first_test_is_deleted():
 
 
 def test_nothing_where_the_order_never_varies():
-    events = simulate(Pollution(CASES[0], VICTIM, "polluted", chance=0.5), shuffled=False)
+    events = simulate(Pollution(TESTS[0], VICTIM, "polluted", chance=0.5), shuffled=False)
     assert any(getattr(event, "message", "") for event in events)
     assert not findings_of(events, KIND)
 
@@ -167,7 +167,7 @@ def test_nothing_where_a_report_gives_all_its_results_one_time():
 
 def test_nothing_for_a_test_that_fails_whenever_it_runs_late():
     def leak(attempt):
-        if attempt.case == VICTIM and len(attempt.earlier) > 16:
+        if attempt.test == VICTIM and len(attempt.earlier) > 16:
             attempt.fail("out of memory")
 
     assert not findings_of(simulate(leak, cards=1, runs=400), KIND)

@@ -1,7 +1,7 @@
 import pytest
 
 from tests.support.accelerators import (
-    CASES,
+    TESTS,
     changed,
     during,
     findings_of,
@@ -18,7 +18,7 @@ from whyred.events.times import HOUR
 pytestmark = pytest.mark.slow
 
 KIND = "card_poisoned"
-FIRST = CASES[7]
+FIRST = TESTS[7]
 POISONING = Poisoning(FIRST, 0.2, "illegal access", "aftermath", "crash")
 
 
@@ -26,12 +26,12 @@ POISONING = Poisoning(FIRST, 0.2, "illegal access", "aftermath", "crash")
 def test_names_the_first_test_and_blames_nobody_else(outcome):
     events = simulate(Poisoning(FIRST, 0.2, "illegal access", "aftermath", outcome))
     project = send(Stages(), events)
-    (finding,) = project.book.open_findings(KIND)
+    (finding,) = project.findings.open_findings(KIND)
     victims = verdicts(project, "aftermath")
     assert finding.subject == FIRST.subject
     assert finding.evidence["victims"] == len(victims)
     assert {(each.cause, each.finding) for each in victims} == {("host", finding.id)}
-    assert all(each.subject == FIRST.subject for each in project.book.open_findings())
+    assert all(each.subject == FIRST.subject for each in project.findings.open_findings())
 
 
 def test_some_tests_may_survive_the_card():
@@ -46,7 +46,7 @@ def test_a_worker_stands_in_where_cards_are_unknown():
 
 def test_the_first_test_may_arrive_days_after_its_victims():
     project = in_partitions(simulate(POISONING))
-    assert all(each.subject == FIRST.subject for each in project.book.open_findings())
+    assert all(each.subject == FIRST.subject for each in project.findings.open_findings())
     assert all("test_7" in each.reason for each in verdicts(project, "aftermath"))
 
 
@@ -66,9 +66,12 @@ def test_a_known_test_explains_its_victims_while_the_run_goes_on():
 def test_a_restart_changes_no_finding_and_no_cause(fixed_at):
     stages = Stages()
     project = send(stages, simulate(during(POISONING, 0, fixed_at), runs=200))
-    before = project.book.episodes(KIND, FIRST.subject), verdicts(project, "aftermath")
+    before = project.findings.episodes(KIND, FIRST.subject), verdicts(project, "aftermath")
     project = restarted(stages)
-    assert (project.book.episodes(KIND, FIRST.subject), verdicts(project, "aftermath")) == before
+    assert (
+        project.findings.episodes(KIND, FIRST.subject),
+        verdicts(project, "aftermath"),
+    ) == before
     assert [each.closed is None for each in before[0]] == [fixed_at > 200]
 
 
@@ -84,7 +87,7 @@ def sick_card(attempt):
 
 
 def broken_suites(attempt):
-    if attempt.case in CASES[4:20] and attempt.chance(0.8):
+    if attempt.test in TESTS[4:20] and attempt.chance(0.8):
         attempt.fail("broken")
 
 

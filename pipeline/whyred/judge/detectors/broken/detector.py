@@ -8,7 +8,7 @@ import numpy as np
 
 from whyred.events.finding import ClosedReason, Json, Verdict
 from whyred.events.times import MINUTE
-from whyred.judge.attribution import Claim, Rank
+from whyred.judge.attribution import Blame, Rank
 from whyred.judge.detectors.base import Detector
 from whyred.judge.detectors.broken.streaks import (
     HISTORY,
@@ -19,10 +19,10 @@ from whyred.judge.detectors.broken.streaks import (
 )
 from whyred.judge.findings import evidence
 from whyred.judge.findings.evidence import count
-from whyred.judge.findings.lifecycle import Sighting, Subject, group_of
-from whyred.judge.state import Case
+from whyred.judge.findings.lifecycle import Observation, Subject, group_of
+from whyred.judge.state import JudgeState
 from whyred.store.arrays import Array, grown
-from whyred.store.entities import Failure, Leg, Test
+from whyred.store.entities import Failure, RunPart, Test
 from whyred.store.expiry import Expired
 from whyred.store.results import Arrival
 
@@ -35,25 +35,25 @@ class TestBroken(Detector):
     rank = Rank.BROKEN
     kinds = (KIND,)
 
-    def __init__(self, case: Case) -> None:
-        super().__init__(case)
+    def __init__(self, state: JudgeState) -> None:
+        super().__init__(state)
         self._breakages: dict[Test, list[Breakage]] = {}
         self._ongoing: Array = np.zeros(0, bool)  # by test id
-        self._screen = StreakScreen(case)
+        self._screen = StreakScreen(state)
         self._suspects: list[Failure] = []
         self._stale: dict[Test, float] = {}  # from which time on
         self._changed: set[Test] = set()
         self._reported: dict[Test, list[Subject]] = {}
 
     def resume(self) -> None:
-        for finding in self.case.book.open_findings(KIND):
-            if test := self.case.docket.test_of(finding.subject):
+        for finding in self.state.findings.open_findings(KIND):
+            if test := self.state.lifecycle.test_of(finding.subject):
                 self._reported.setdefault(test, []).append(finding.subject)
                 self._mark(test, finding.since)
 
     def notice(self, arrival: Arrival) -> None:
-        rows, ledger = arrival.rows, self.case.ledger
-        self._ongoing = grown(self._ongoing, ledger.tests.size)
+        rows, store = arrival.rows, self.state.store
+        self._ongoing = grown(self._ongoing, store.tests.size)
         suspects = set(self._screen.suspects(arrival))
         self._suspects += [
             failure
@@ -61,21 +61,21 @@ class TestBroken(Detector):
             if failure in suspects or failure.test in self._breakages
         ]
         if self._breakages or self._reported:
-            watched = rows.passed & (self._ongoing[rows.test] | self.case.record.late)
-            for test, leg in zip(
-                rows.test[watched].tolist(), rows.leg[watched].tolist(), strict=True
+            watched = rows.passed & (self._ongoing[rows.test] | self.state.indexes.late)
+            for test, part in zip(
+                rows.test[watched].tolist(), rows.part[watched].tolist(), strict=True
             ):
-                self._note_pass(ledger.tests[test], ledger.legs[leg])
+                self._note_pass(store.tests[test], store.parts[part])
 
     def reconsider(self, failures: list[Failure]) -> None:
         for failure in failures:
-            self._mark(failure.test, self.case.lineage.code_time(failure.leg))
+            self._mark(failure.test, self.state.lineage.code_time(failure.part))
 
     def assess(self) -> None:
         suspects, self._suspects = self._suspects, []
         for failure in suspects:
             if not self._extends(failure) and not self._is_another_faults(failure):
-                self._mark(failure.test, self.case.lineage.code_time(failure.leg))
+                self._mark(failure.test, self.state.lineage.code_time(failure.part))
         stale, self._stale = self._stale, {}
         for test, since in stale.items():
             self._judge(test, since)
@@ -90,7 +90,7 @@ class TestBroken(Detector):
                 if subject in subjects:
                     continue
                 if reason := self._why_over(test, subject, breakages):
-                    self.case.docket.close(KIND, subject, reason, clock)
+                    self.state.lifecycle.close(KIND, subject, reason, clock)
                 else:
                     subjects.append(subject)
             for breakage in ongoing:
@@ -108,33 +108,33 @@ class TestBroken(Detector):
                 breakage.failures = [f for f in breakage.failures if f.time >= expired.horizon]
             if not all(each.failures for each in self._breakages[test]):
                 self._mark(test, expired.horizon)
-                self.case.claims.release(test.failures, Rank.BROKEN)
+                self.state.blames.release(test.failures, Rank.BROKEN)
             self._store(test, [each for each in self._breakages[test] if each.failures])
         for test in expired.tests:
             self._stale.pop(test, None)
             self._reported.pop(test, None)
             self._changed.discard(test)
 
-    def _note_pass(self, test: Test, leg: Leg) -> None:
-        code_time, breakages = self.case.lineage.code_time(leg), self._breakages.get(test, [])
+    def _note_pass(self, test: Test, part: RunPart) -> None:
+        code_time, breakages = self.state.lineage.code_time(part), self._breakages.get(test, [])
         standing = [each for each in breakages if not each.ended or code_time <= each.end]
         unproven = test in self._reported and not standing
-        if unproven or any(self._concerns(each, leg) for each in standing):
+        if unproven or any(self._applies_to(each, part) for each in standing):
             self._mark(test, code_time)
 
     def _is_another_faults(self, failure: Failure) -> bool:
         """It came in an outage, or on a sick host that failed the test last time too."""
-        if failure.leg in self.case.in_outage:
+        if failure.part in self.state.in_outage:
             return True
-        earlier = [each for each in failure.test.failures[-4:] if each.leg is not failure.leg]
+        earlier = [each for each in failure.test.failures[-4:] if each.part is not failure.part]
         if failure.test in self._breakages or not earlier:
             return False
-        on_sick_host = self.case.claims.held_at(Rank.MACHINE, earlier)
-        return on_sick_host == earlier and earlier[-1].leg.host is failure.leg.host
+        on_sick_host = self.state.blames.held_at(Rank.MACHINE, earlier)
+        return on_sick_host == earlier and earlier[-1].part.host is failure.part.host
 
-    def _concerns(self, breakage: Breakage, leg: Leg) -> bool:
-        on_branch = breakage.branch == self.case.lineage.branch(leg)
-        return on_branch and breakage.platform in (None, leg.platform)
+    def _applies_to(self, breakage: Breakage, part: RunPart) -> bool:
+        on_branch = breakage.branch == self.state.lineage.branch(part)
+        return on_branch and breakage.platform in (None, part.platform)
 
     def _mark(self, test: Test, since: float) -> None:
         if len(test.failures) >= 3 or test in self._reported:
@@ -142,13 +142,13 @@ class TestBroken(Detector):
 
     def _extends(self, failure: Failure) -> bool:
         """Add it to a long breakage, whose whole record would be dear to read again."""
-        test, code_time = failure.test, self.case.lineage.code_time(failure.leg)
+        test, code_time = failure.test, self.state.lineage.code_time(failure.part)
         for breakage in self._breakages.get(test, ()):
             settled = not breakage.ended and len(breakage.failures) >= _SETTLED
-            if settled and self._concerns(breakage, failure.leg) and code_time >= breakage.start:
+            if settled and self._applies_to(breakage, failure.part) and code_time >= breakage.start:
                 breakage.failures.append(failure)
                 breakage.end = max(breakage.end, code_time)
-                self.case.claims.take([failure], self._claim(breakage))
+                self.state.blames.take([failure], self._blame(breakage))
                 self._changed.add(test)
                 return True
         return False
@@ -158,7 +158,7 @@ class TestBroken(Detector):
         known = self._breakages.get(test, [])
         earlier = HISTORY * 3 // 2
         while True:
-            rows = self.case.record.rows_since(test, since, earlier)
+            rows = self.state.indexes.rows_since(test, since, earlier)
             oldest = -math.inf if len(rows) == len(test.rows) else float(rows.time.min())
             reached = [each for each in known if not each.ended or _last(each) >= oldest]
             if all(each.start >= since for each in reached):
@@ -168,18 +168,20 @@ class TestBroken(Detector):
         failures = test.failures[len(test.failures) - int(rows.failed.sum()) :]
         found = [
             breakage
-            for branch, trials in trials_by_branch(self.case, rows, failures).items()
-            for breakage in find_breakages(self.case, branch, trials, self._named(test, branch))
+            for branch, trials in trials_by_branch(self.state, rows, failures).items()
+            for breakage in find_breakages(self.state, branch, trials, self._named(test, branch))
             if not breakage.ended or breakage.end >= since  # older ones lack their history here
         ]
         if not found and not reached and test not in self._reported:
             return
-        claimed: set[Failure] = set()
+        attributed: set[Failure] = set()
         for breakage in found:
             covered = [failure for failure in failures if self._covers(breakage, failure)]
-            self.case.claims.take(covered + breakage.failures, self._claim(breakage))
-            claimed.update(covered, breakage.failures)
-        self.case.claims.release((each for each in failures if each not in claimed), Rank.BROKEN)
+            self.state.blames.take(covered + breakage.failures, self._blame(breakage))
+            attributed.update(covered, breakage.failures)
+        self.state.blames.release(
+            (each for each in failures if each not in attributed), Rank.BROKEN
+        )
         self._store(test, [each for each in known if each not in reached] + found)
         self._changed.add(test)
 
@@ -188,15 +190,17 @@ class TestBroken(Detector):
         return {
             subject.get("platform")
             for subject in subjects
-            if subject["branch"] == branch and self.case.book.current(KIND, subject)
+            if subject["branch"] == branch and self.state.findings.current(KIND, subject)
         }
 
     def _covers(self, breakage: Breakage, failure: Failure) -> bool:
         """On its code; or in its time, since a lapsed certificate breaks old code too."""
-        if not self._concerns(breakage, failure.leg) or self.case.record.passed_on_retry(failure):
+        if not self._applies_to(breakage, failure.part) or self.state.indexes.passed_on_retry(
+            failure
+        ):
             return False
         end = breakage.end if breakage.ended else math.inf
-        return breakage.start <= failure.time and self.case.lineage.code_time(failure.leg) <= end
+        return breakage.start <= failure.time and self.state.lineage.code_time(failure.part) <= end
 
     def _store(self, test: Test, breakages: list[Breakage]) -> None:
         if breakages:
@@ -208,38 +212,42 @@ class TestBroken(Detector):
         self, test: Test, subject: Subject, breakages: list[Breakage]
     ) -> ClosedReason | None:
         """None while nothing speaks against a finding, though its proof has weakened."""
-        finding = self.case.book.current(KIND, subject)
+        finding = self.state.findings.current(KIND, subject)
         if finding is None or any(_subject(test, each) == subject for each in breakages):
             return "recovered"
         last = finding.memo["last"]
         own = [failure for failure in test.failures if finding.since <= failure.time <= last]
-        if not own or 2 * len(self.case.claims.held_at(Rank.NOBODY, own)) < len(own):
+        if not own or 2 * len(self.state.blames.held_at(Rank.NOBODY, own)) < len(own):
             return "explained"
-        rows = self.case.record.rows_since(test, finding.since)
-        passed = rows.leg[rows.passed & (rows.time > finding.since)].tolist()
-        code_time = self.case.lineage.code_time
+        rows = self.state.indexes.rows_since(test, finding.since)
+        passed = rows.part[rows.passed & (rows.time > finding.since)].tolist()
+        code_time = self.state.lineage.code_time
         passes = sum(
-            code_time(leg) >= code_time(own[0].leg)
-            and subject.get("platform") in (None, leg.platform)
-            for leg in map(self.case.ledger.legs.__getitem__, passed)
+            code_time(part) >= code_time(own[0].part)
+            and subject.get("platform") in (None, part.platform)
+            for part in map(self.state.store.parts.__getitem__, passed)
         )
         return "recovered" if passes >= PASSES_TO_RECOVER else None
 
-    def _claim(self, breakage: Breakage) -> Claim:
-        return Claim(Rank.BROKEN, partial(self._explain, breakage))
+    def _blame(self, breakage: Breakage) -> Blame:
+        return Blame(Rank.BROKEN, partial(self._explain, breakage))
 
     def _explain(self, breakage: Breakage, failure: Failure) -> Verdict:
-        finding = self.case.docket.finding_id(KIND, _subject(failure.test, breakage), failure.time)
+        finding = self.state.lifecycle.finding_id(
+            KIND, _subject(failure.test, breakage), failure.time
+        )
         return Verdict("broken", _reason(breakage), finding)
 
     def _report(self, test: Test, breakage: Breakage, clock: float) -> None:
         first = breakage.failures[0]
-        origin = breakage.first_bad or first.leg.build or first.leg.run.name
-        group = group_of(self.case.ledger.project, KIND, origin)
+        origin = breakage.first_bad or first.part.build or first.part.run.name
+        group = group_of(self.state.store.project, KIND, origin)
         since = min(failure.time for failure in breakage.failures[:_SETTLED])
-        sighting = Sighting(since, _last(breakage), len(breakage.failures), group)
-        describe = partial(_describe, self.case, test, breakage)
-        self.case.docket.report(KIND, _subject(test, breakage), clock, sighting, describe, 0.01)
+        observation = Observation(since, _last(breakage), len(breakage.failures), group)
+        describe = partial(_describe, self.state, test, breakage)
+        self.state.lifecycle.report(
+            KIND, _subject(test, breakage), clock, observation, describe, 0.01
+        )
 
 
 def _last(breakage: Breakage) -> float:
@@ -257,14 +265,14 @@ _NEVER = -(2**31)
 
 
 class StreakScreen:
-    def __init__(self, case: Case) -> None:
-        self._case = case
+    def __init__(self, state: JudgeState) -> None:
+        self._state = state
         # By platform (None for any) and test id: where in its results it last failed twice.
         self._places: dict[str | None, dict[int, tuple[int, int]]] = {}
 
     def suspects(self, arrival: Arrival) -> list[Failure]:
         rows = arrival.rows
-        numbers, late = rows.numbers[rows.failed].tolist(), self._case.record.late[rows.failed]
+        numbers, late = rows.numbers[rows.failed].tolist(), self._state.indexes.late[rows.failed]
         suspects = []
         previous: dict[int, float] = {}
         for failure, row, is_late in zip(arrival.failures, numbers, late.tolist(), strict=True):
@@ -281,12 +289,12 @@ class StreakScreen:
                 places.pop(test.id, None)
 
     def _follows_closely(self, failure: Failure, row: int) -> bool:
-        test, leg = failure.test, failure.leg
+        test, part = failure.test, failure.part
         newer = len(test.rows) - bisect_left(test.rows, row)
-        place = self._case.record.test_results.item(test.id) - newer
+        place = self._state.indexes.test_results.item(test.id) - newer
         everywhere = self._gap(None, failure, place)
-        here = self._gap(leg.platform, failure, place)
-        return min(everywhere, here * self._case.lineage.share_of_line(leg)) <= _CLOSE
+        here = self._gap(part.platform, failure, place)
+        return min(everywhere, here * self._state.lineage.share_of_line(part)) <= _CLOSE
 
     def _gap(self, platform: str | None, failure: Failure, place: int) -> int:
         places = self._places.setdefault(platform, {})
@@ -300,7 +308,7 @@ def _reason(breakage: Breakage) -> str:
     return f"The test {tense} broken{_where(breakage)}: it {_tally(breakage)}{_since(breakage)}."
 
 
-def _describe(case: Case, test: Test, breakage: Breakage) -> tuple[str, Json]:
+def _describe(state: JudgeState, test: Test, breakage: Breakage) -> tuple[str, Json]:
     failed = len(breakage.failures)
     results = failed + breakage.passes
     facts: Json = evidence.about(breakage.failures) | {
@@ -309,7 +317,7 @@ def _describe(case: Case, test: Test, breakage: Breakage) -> tuple[str, Json]:
         "first_bad": breakage.first_bad or None,
         "elsewhere": {
             "failures": len(test.failures) - failed,
-            "results": int(case.record.test_trials[test.id]) - results,
+            "results": int(state.indexes.test_trials[test.id]) - results,
         },
         "caveat": None,
     }
@@ -320,7 +328,7 @@ def _describe(case: Case, test: Test, breakage: Breakage) -> tuple[str, Json]:
     if breakage.lone_host:
         rival = "the platform" if breakage.platform else "the test"
         doubt = f"so the host and {rival} cannot be told apart"
-        facts["caveat"] = f"Only {breakage.failures[0].leg.host.name} ran it there, {doubt}."
+        facts["caveat"] = f"Only {breakage.failures[0].part.host.name} ran it there, {doubt}."
         summary += f", {doubt}"
     return f"{summary}.", facts
 

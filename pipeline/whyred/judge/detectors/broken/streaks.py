@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 from whyred.judge.attribution import Rank
 from whyred.judge.history.lineage import mainline_commit, source
-from whyred.judge.state import Case
+from whyred.judge.state import JudgeState
 from whyred.judge.stats import even_sample
-from whyred.store.entities import Failure, Host, Leg
+from whyred.store.entities import Failure, Host, RunPart
 from whyred.store.rows import Rows
 
 HISTORY = 100  # results before a streak that say how often the test fails by chance
@@ -30,7 +30,7 @@ class Trial(NamedTuple):
 
     code_time: float
     time: float
-    leg: Leg
+    part: RunPart
     failure: Failure | None
 
 
@@ -54,42 +54,44 @@ class Breakage:
         return self.start <= other.end and other.start <= self.end
 
 
-def trials_by_branch(case: Case, rows: Rows, failures: list[Failure]) -> dict[str, list[Trial]]:
+def trials_by_branch(
+    state: JudgeState, rows: Rows, failures: list[Failure]
+) -> dict[str, list[Trial]]:
     """One test's rows and their failures, less those that an outage or a cascade spoiled."""
     branches: dict[str, list[Trial]] = defaultdict(list)
     upcoming = iter(failures)
     rows = rows[rows.passed | rows.failed]
-    for leg_id, time, failed in zip(
-        rows.leg.tolist(), rows.time.tolist(), rows.failed.tolist(), strict=True
+    for part_id, time, failed in zip(
+        rows.part.tolist(), rows.time.tolist(), rows.failed.tolist(), strict=True
     ):
-        leg = case.ledger.legs[leg_id]
+        part = state.store.parts[part_id]
         failure = next(upcoming) if failed else None
-        if failure and (leg in case.in_outage or case.claims.rank(failure) < Rank.BROKEN):
+        if failure and (part in state.in_outage or state.blames.rank(failure) < Rank.BROKEN):
             continue
-        trial = Trial(case.lineage.code_time(leg), time, leg, failure)
-        branches[case.lineage.branch(leg)].append(trial)
+        trial = Trial(state.lineage.code_time(part), time, part, failure)
+        branches[state.lineage.branch(part)].append(trial)
     return {branch: sorted(trials, key=itemgetter(0, 1)) for branch, trials in branches.items()}
 
 
 def find_breakages(
-    case: Case, branch: str, trials: list[Trial], named: Container[str | None]
+    state: JudgeState, branch: str, trials: list[Trial], named: Container[str | None]
 ) -> list[Breakage]:
     """In one branch's trials: on all platforms where that fits, else on each by itself.
 
     `named` holds the platforms that open findings name.
     """
-    everywhere = _scan(case, branch, None, trials)
-    platforms = sorted({trial.leg.platform for trial in trials})
+    everywhere = _scan(state, branch, None, trials)
+    platforms = sorted({trial.part.platform for trial in trials})
     if len(platforms) == 1:
         return everywhere
     local = [
         breakage
         for platform in platforms
-        for breakage in _scan(case, branch, platform, _on(platform, trials))
+        for breakage in _scan(state, branch, platform, _on(platform, trials))
     ]
     everywhere = [wide for wide in everywhere if _is_wide(wide, local, trials, named)]
     for wide in everywhere:
-        seen_on = {failure.leg.platform for failure in wide.failures}
+        seen_on = {failure.part.platform for failure in wide.failures}
         wide.awaits_other_platforms = len(seen_on) == 1 and len(wide.failures) < 10
     return everywhere + [one for one in local if _stands_alone(one, everywhere, trials)]
 
@@ -115,7 +117,7 @@ def _stands_alone(one: Breakage, everywhere: list[Breakage], trials: list[Trial]
 
 
 def _on(platform: str, trials: list[Trial]) -> list[Trial]:
-    return [trial for trial in trials if trial.leg.platform == platform]
+    return [trial for trial in trials if trial.part.platform == platform]
 
 
 def _spares(trials: list[Trial], start: float, end: float, least: int = 2) -> bool:
@@ -123,11 +125,13 @@ def _spares(trials: list[Trial], start: float, end: float, least: int = 2) -> bo
     balance: Counter[str] = Counter()
     for trial in trials:
         if start <= trial.code_time <= end:
-            balance[trial.leg.platform] += -2 if trial.failure else 1
+            balance[trial.part.platform] += -2 if trial.failure else 1
     return max(balance.values(), default=0) >= least
 
 
-def _scan(case: Case, branch: str, platform: str | None, trials: list[Trial]) -> list[Breakage]:
+def _scan(
+    state: JudgeState, branch: str, platform: str | None, trials: list[Trial]
+) -> list[Breakage]:
     found: list[Breakage] = []
     history: list[Trial] = []
     start = 0
@@ -135,11 +139,11 @@ def _scan(case: Case, branch: str, platform: str | None, trials: list[Trial]) ->
         end = start
         while end < len(trials) and trials[end].failure:
             end += 1
-        if end - start < 3 or not _is_proven(case, trials[start:end], history[-HISTORY:]):
+        if end - start < 3 or not _is_proven(state, trials[start:end], history[-HISTORY:]):
             history += trials[start : end + 1]
             start = end + 1
             continue
-        good = next((t.leg for t in reversed(history) if not t.failure and t.leg.mainline), None)
+        good = next((t.part for t in reversed(history) if not t.failure and t.part.mainline), None)
         first = trials[start]
         breakage = Breakage(
             branch,
@@ -148,11 +152,11 @@ def _scan(case: Case, branch: str, platform: str | None, trials: list[Trial]) ->
             start=first.code_time,
             end=first.code_time,
             last_good=mainline_commit(good) if good else "",
-            first_bad=mainline_commit(first.leg),
+            first_bad=mainline_commit(first.part),
         )
         start += _follow(breakage, trials[start:])
-        hosts = {trial.leg.host for trial in history[-HISTORY:]}
-        breakage.lone_host = len(hosts | {failure.leg.host for failure in breakage.failures}) == 1
+        hosts = {trial.part.host for trial in history[-HISTORY:]}
+        breakage.lone_host = len(hosts | {failure.part.host for failure in breakage.failures}) == 1
         found.append(breakage)
     return found
 
@@ -170,9 +174,9 @@ def _follow(breakage: Breakage, trials: list[Trial]) -> int:
                 breakage.end, breakage.passes = trial.code_time, place - len(breakage.failures)
                 taken, mainline_passed, votes, relapse = place, False, set(), []
             continue
-        mainline_passed |= trial.leg.mainline
+        mainline_passed |= trial.part.mainline
         # The change that mends it passes before mainline does, however often it runs.
-        votes.add(trial.leg.change_name or place)
+        votes.add(trial.part.change_name or place)
         passes = breakage.passes + len(votes)
         erratic = len(breakage.failures) < _LEAST_SHARE * (len(breakage.failures) + passes)
         if len(votes) >= PASSES_TO_RECOVER or (erratic and passes > PASSES_TO_RECOVER):
@@ -183,57 +187,59 @@ def _follow(breakage: Breakage, trials: list[Trial]) -> int:
 
 def _is_relapse(failures: list[Failure]) -> bool:
     """After mainline has passed, one bad change or one sick host must not revive a breakage."""
-    sources = len({source(failure.leg) for failure in failures})
-    return sources >= (2 if len({failure.leg.host for failure in failures}) > 1 else 4)
+    sources = len({source(failure.part) for failure in failures})
+    return sources >= (2 if len({failure.part.host for failure in failures}) > 1 else 4)
 
 
-def _is_proven(case: Case, streak: list[Trial], history: list[Trial]) -> bool:
+def _is_proven(state: JudgeState, streak: list[Trial], history: list[Trial]) -> bool:
     """It must be too long for the test's own flakiness, and too widespread for accidents."""
-    return _beats_chance(case, len(streak), history) and _beats_accidents(case, streak, history)
+    return _beats_chance(state, len(streak), history) and _beats_accidents(state, streak, history)
 
 
-def _beats_chance(case: Case, length: int, history: list[Trial]) -> bool:
-    ranks = [case.claims.rank(trial.failure) for trial in history if trial.failure]
+def _beats_chance(state: JudgeState, length: int, history: list[Trial]) -> bool:
+    ranks = [state.blames.rank(trial.failure) for trial in history if trial.failure]
     flakes, passes = ranks.count(Rank.NOBODY), len(history) - len(ranks)
     surprise = sum(
         math.log((flakes + passes + _PRIOR_TRIALS + n) / (flakes + _PRIOR_FAILURES + n))
         for n in range(min(length, _WEIGHED))
     )
     # Every earlier result was a chance for a streak to begin.
-    return surprise >= case.proof + math.log(1 + len(history) * _MOST_CHANCES / HISTORY)
+    return surprise >= state.proof + math.log(1 + len(history) * _MOST_CHANCES / HISTORY)
 
 
-def _beats_accidents(case: Case, streak: list[Trial], history: list[Trial]) -> bool:
+def _beats_accidents(state: JudgeState, streak: list[Trial], history: list[Trial]) -> bool:
     by_host: dict[Host, float] = defaultdict(float)
     counted: set[object] = set()
-    legs = list(dict.fromkeys(trial.leg for trial in streak[-_WEIGHED:]))
-    for leg, following in zip_longest(legs, legs[1:]):
-        if (leg.change_name or leg.run) not in counted:
-            counted.add(leg.change_name or leg.run)
-            chance = case.accident(leg)
-            if case.is_mass(case.record.first_attempts_failed[leg], leg):
+    parts = list(dict.fromkeys(trial.part for trial in streak[-_WEIGHED:]))
+    for part, following in zip_longest(parts, parts[1:]):
+        if (part.change_name or part.run) not in counted:
+            counted.add(part.change_name or part.run)
+            chance = state.accident(part)
+            if state.is_mass(state.indexes.first_attempts_failed[part], part):
                 # A run that fails many tests at random says nothing of any one.
-                cleared = case.code_is_cleared(leg.failures) or _is_scatter(case, leg, following)
-                chance = 1.0 if cleared else max(chance, case.settings.judge.bad_changes)
-            by_host[leg.host] -= math.log(chance)
+                cleared = state.code_is_cleared(part.failures) or _is_scatter(
+                    state, part, following
+                )
+                chance = 1.0 if cleared else max(chance, state.settings.judge.bad_changes)
+            by_host[part.host] -= math.log(chance)
     total, worst = sum(by_host.values()), max(by_host, key=by_host.__getitem__)
-    if len(by_host) > 1 or any(trial.leg.host is not worst for trial in history):
+    if len(by_host) > 1 or any(trial.part.host is not worst for trial in history):
         # One sick host would explain all of its own failures, though few fail so little else.
-        there = [trial.leg for trial in streak[-_WEIGHED:] if trial.leg.host is worst]
-        narrow = all(case.record.first_attempts_failed[leg] <= 2 for leg in there)
-        sick_host = -math.log(case.settings.judge.mishaps) * (1.5 if narrow else 1)
+        there = [trial.part for trial in streak[-_WEIGHED:] if trial.part.host is worst]
+        narrow = all(state.indexes.first_attempts_failed[part] <= 2 for part in there)
+        sick_host = -math.log(state.settings.judge.mishaps) * (1.5 if narrow else 1)
         total -= max(0, by_host[worst] - sick_host)
-    return total >= case.proof
+    return total >= state.proof
 
 
-def _is_scatter(case: Case, leg: Leg, following: Leg | None) -> bool:
+def _is_scatter(state: JudgeState, part: RunPart, following: RunPart | None) -> bool:
     """A commit breaks the same tests in each run. An outage draws them afresh."""
     if following is None:
         return False
-    sample = [failure.test for failure in even_sample(leg.failures, _SAMPLE)]
+    sample = [failure.test for failure in even_sample(part.failures, _SAMPLE)]
     passed = sum(
-        all(failure.leg is not following for failure in reversed(test.failures[-_WEIGHED:]))
-        and bool(case.record.passes_in(test, [following]))
+        all(failure.part is not following for failure in reversed(test.failures[-_WEIGHED:]))
+        and bool(state.indexes.passes_in(test, [following]))
         for test in sample
     )
     return passed > (1 - _LEAST_SHARE) * len(sample)

@@ -3,8 +3,8 @@
 import math
 from collections import Counter
 
-from whyred.judge.state import Case
-from whyred.store.entities import Failure, Lane, Leg
+from whyred.judge.state import JudgeState
+from whyred.store.entities import Failure, RunPart, Slot
 
 DEVICE_KIND = "device_failing"
 Cards = tuple[str, ...]
@@ -15,21 +15,21 @@ _HOST_ODDS = math.log(3)
 _MOST_UNDECIDED = 8
 
 
-def find_cards(case: Case, failures: dict[Leg, list[Failure]]) -> Cards | None:
+def find_cards(state: JudgeState, failures: dict[RunPart, list[Failure]]) -> Cards | None:
     """The cards that the failures keep to: none if it is the host, and None if it is too early.
 
     Were the host at fault, each card would have failures in step with its share of the results.
     """
     placed = [
-        Counter(each.lane.devices for each in some if each.lane.devices)
+        Counter(each.slot.devices for each in some if each.slot.devices)
         for some in failures.values()
     ]
     suspects = sorted({card for some in placed for used in some for card in used})
     if not suspects:
         return ()
-    load = _load(case, list(failures))
-    all_cards = {card for lane in load for card in lane.devices}
-    if all(len(lane.devices) == len(all_cards) for lane in load):
+    load = _load(state, list(failures))
+    all_cards = {card for slot in load for card in slot.devices}
+    if all(len(slot.devices) == len(all_cards) for slot in load):
         return ()
     price = math.log(len(all_cards))
     chosen: set[str] = set()
@@ -51,24 +51,26 @@ def find_cards(case: Case, failures: dict[Leg, list[Failure]]) -> Cards | None:
 
 def inseparable(card: str, failures: list[Failure]) -> list[str]:
     """Other cards that were in use at every one of its failures."""
-    common = set.intersection(*(set(failure.lane.devices) for failure in failures))
+    common = set.intersection(*(set(failure.slot.devices) for failure in failures))
     return sorted(common - {card})
 
 
-def results_on(case: Case, card: str, legs: list[Leg]) -> int:
-    return sum(results for lane, results in _load(case, legs).items() if card in lane.devices)
+def results_on(state: JudgeState, card: str, parts: list[RunPart]) -> int:
+    return sum(results for slot, results in _load(state, parts).items() if card in slot.devices)
 
 
-def _load(case: Case, legs: list[Leg]) -> Counter[Lane]:
-    load: Counter[Lane] = Counter()
-    for leg in legs:
-        load.update({lane: n for lane, n in case.record.lane_trials(leg).items() if lane.devices})
+def _load(state: JudgeState, parts: list[RunPart]) -> Counter[Slot]:
+    load: Counter[Slot] = Counter()
+    for part in parts:
+        load.update(
+            {slot: n for slot, n in state.indexes.slot_trials(part).items() if slot.devices}
+        )
     return load
 
 
-def _fit(cards: set[str], placed: list[Counter[Cards]], load: Counter[Lane]) -> float:
+def _fit(cards: set[str], placed: list[Counter[Cards]], load: Counter[Slot]) -> float:
     """The log likelihood ratio of these cards against the whole host."""
-    share = sum(n for lane, n in load.items() if not cards.isdisjoint(lane.devices)) / load.total()
+    share = sum(n for slot, n in load.items() if not cards.isdisjoint(slot.devices)) / load.total()
     on_card, stray = math.log((1 - _STRAYS) / share + _STRAYS), math.log(_STRAYS)
     fit = 0.0
     for used in placed:

@@ -1,4 +1,4 @@
-"""What follows from a sickness: the failures that it answers for, and the words of its finding."""
+"""What follows from a episode: the failures that it answers for, and the words of its finding."""
 
 import math
 from collections import Counter
@@ -8,23 +8,23 @@ from statistics import median
 
 from whyred.events.finding import Finding, Json, Verdict
 from whyred.events.times import HOUR
-from whyred.judge.attribution import Claim, Rank
+from whyred.judge.attribution import Blame, Rank
 from whyred.judge.detectors.base import Detector
 from whyred.judge.detectors.change import fails_everything
 from whyred.judge.detectors.host.cards import DEVICE_KIND, inseparable, results_on
 from whyred.judge.detectors.host.episodes import (
     Accidents,
-    Examination,
-    Sickness,
-    Symptom,
-    symptom_of,
+    EpisodeSearch,
+    HostEpisode,
+    HostEvidence,
+    host_evidence_of,
 )
 from whyred.judge.findings import evidence
 from whyred.judge.findings.evidence import count
-from whyred.judge.findings.lifecycle import Sighting, Subject
-from whyred.judge.state import Case
+from whyred.judge.findings.lifecycle import Observation, Subject
+from whyred.judge.state import JudgeState
 from whyred.judge.stats import binomial_surprise
-from whyred.store.entities import Failure, Host, Leg
+from whyred.store.entities import Failure, Host, RunPart
 from whyred.store.expiry import Expired
 from whyred.store.results import Arrival
 
@@ -33,125 +33,134 @@ _MOST = 0.85
 _TOGETHER = 6 * HOUR
 
 
-class Diagnosis:
-    def __init__(self, case: Case, sickness: Sickness, symptoms: Mapping[Leg, Symptom]) -> None:
-        self._case, self.sickness = case, sickness
-        recent = sickness.red[-12:]
-        telling = [failure for leg in recent for failure in symptoms[leg].failures]
+class HostFault:
+    def __init__(
+        self, state: JudgeState, episode: HostEpisode, red_parts: Mapping[RunPart, HostEvidence]
+    ) -> None:
+        self._state, self.episode = state, episode
+        recent = episode.red[-12:]
+        telling = [failure for part in recent for failure in red_parts[part].failures]
         self._tests = {failure.test for failure in telling}
-        trials = sum(map(case.record.trials, recent))
-        if sickness.cards:
-            trials = sum(results_on(case, card, recent) for card in sickness.cards)
+        trials = sum(map(state.indexes.trials, recent))
+        if episode.cards:
+            trials = sum(results_on(state, card, recent) for card in episode.cards)
         self._rate = len(telling) / max(trials, 1)
-        self._share = median(len(leg.failures) / case.record.trials(leg) for leg in recent)
-        self._retries_pass = any(map(case.record.passed_on_retry, telling))
+        self._share = median(len(part.failures) / state.indexes.trials(part) for part in recent)
+        self._retries_pass = any(map(state.indexes.passed_on_retry, telling))
         # Whether it fails the same few tests again and again.
-        occasions = {(failure.test, failure.leg) for failure in telling}
+        occasions = {(failure.test, failure.part) for failure in telling}
         self._repeats = len(occasions) > 1.5 * len(self._tests) and self._rate < _HEAVY
 
-    def answers_for(self, leg: Leg) -> list[Failure]:
-        """The leg's failures for which the sickness is likelier than the test's own flakiness."""
-        case, cards = self._case, self.sickness.cards
+    def answers_for(self, part: RunPart) -> list[Failure]:
+        """The part's failures for which the episode is likelier than the test's own flakiness."""
+        state, cards = self._state, self.episode.cards
         return [
             failure
-            for failure in case.claims.left_for(Rank.MACHINE, leg.failures)
-            if not cards or not failure.lane.devices or set(cards) & set(failure.lane.devices)
-            if failure.test in self._tests or case.rates.usual(failure.test) < self._rate
+            for failure in state.blames.left_for(Rank.MACHINE, part.failures)
+            if not cards or not failure.slot.devices or set(cards) & set(failure.slot.devices)
+            if failure.test in self._tests or state.rates.usual(failure.test) < self._rate
         ]
 
     def doubt(self, failure: Failure) -> str:
         """Why a change may be behind a failure here all the same, if it may."""
-        case, leg, test = self._case, failure.leg, failure.test
-        if leg.mainline or case.record.passed_on_retry(failure):
+        state, part, test = self._state, failure.part, failure.test
+        if part.mainline or state.indexes.passed_on_retry(failure):
             return ""
         sick = f"{_name(self.subject_of(failure))} is sick, but"
-        own = case.claims.left_for(Rank.MACHINE, case.record.in_change(leg.change_name, test))
-        away = [each for each in own if each.leg.host is not leg.host]
-        excess = binomial_surprise(len(leg.failures), case.record.trials(leg), 2 * self._share)
-        if case.claims.left_for(Rank.MASS_FAILURE, away):
+        own = state.blames.left_for(Rank.MACHINE, state.indexes.in_change(part.change_name, test))
+        away = [each for each in own if each.part.host is not part.host]
+        excess = binomial_surprise(len(part.failures), state.indexes.trials(part), 2 * self._share)
+        if state.blames.left_for(Rank.MASS_FAILURE, away):
             doubt = f"{sick} the test also failed on another host with this change."
-        elif excess > case.proof or (self._share < _MOST and fails_everything(case, leg)):
-            doubt = f"{sick} this run has {len(leg.failures):,} failures, far more than its others."
+        elif excess > state.proof or (self._share < _MOST and fails_everything(state, part)):
+            doubt = (
+                f"{sick} this run has {len(part.failures):,} failures, far more than its others."
+            )
         elif self._retries_pass and self._rate < _HEAVY and len(own) > 1:
             doubt = f"{sick} its failures seldom repeat, and this one came {len(own)} times."
         elif self._repeats and not self._failed_here_on_other_code(failure):
             doubt = f"{sick} this is not one of the tests that it keeps failing."
         else:
             return ""
-        return "" if case.passed_on_same_code(failure) else doubt
+        return "" if state.passed_on_same_code(failure) else doubt
 
     def _failed_here_on_other_code(self, failure: Failure) -> bool:
         return any(
-            each.leg.host is failure.leg.host and each.leg.change_name != failure.leg.change_name
-            for each in self._case.claims.held_at(Rank.MACHINE, failure.test.failures[-100:])
+            each.part.host is failure.part.host
+            and each.part.change_name != failure.part.change_name
+            for each in self._state.blames.held_at(Rank.MACHINE, failure.test.failures[-100:])
         )
 
     def subjects(self) -> list[Subject]:
         """Those that are sick now."""
-        sickness, host = self.sickness, {"host": self.sickness.host.name}
-        if sickness.ended or sickness.cards is None:
+        episode, host = self.episode, {"host": self.episode.host.name}
+        if episode.ended or episode.cards is None:
             return []
-        subjects = [host | {"device": card} for card in sickness.cards] or [host]
-        return [each for each in subjects if self._last(each) > self._case.docket.reset_time(each)]
+        subjects = [host | {"device": card} for card in episode.cards] or [host]
+        return [
+            each for each in subjects if self._last(each) > self._state.lifecycle.reset_time(each)
+        ]
 
     def subject_of(self, failure: Failure) -> Subject:
-        host, cards = {"host": self.sickness.host.name}, self.sickness.cards
+        host, cards = {"host": self.episode.host.name}, self.episode.cards
         if not cards:
             return host
-        return host | {"device": next((c for c in cards if c in failure.lane.devices), cards[0])}
+        return host | {"device": next((c for c in cards if c in failure.slot.devices), cards[0])}
 
     def reason(self, subject: Subject) -> str:
-        sickness = self.sickness
-        runs = f"{len(sickness.red):,} of {count(len(sickness.legs), 'run')}"
-        if not sickness.elsewhere.has_peers:
+        episode = self.episode
+        runs = f"{len(episode.red):,} of {count(len(episode.parts), 'run')}"
+        if not episode.elsewhere.has_peers:
             return f"{_name(subject)} failed tests that used to pass, in {runs}."
         return f"{_name(subject)} failed tests that pass on other hosts, in {runs}."
 
     def report(self, kind: str, subject: Subject, clock: float) -> None:
-        red = self.sickness.red
-        size = sum(len(leg.failures) for leg in red)
-        group = "" if self._case.book.current(kind, subject) else self._group(kind)
-        sighting = Sighting(red[0].first_time, self._last(subject), size, group)
-        self._case.docket.report(kind, subject, clock, sighting, partial(self._describe, subject))
+        red = self.episode.red
+        size = sum(len(part.failures) for part in red)
+        group = "" if self._state.findings.current(kind, subject) else self._group(kind)
+        observation = Observation(red[0].first_time, self._last(subject), size, group)
+        self._state.lifecycle.report(
+            kind, subject, clock, observation, partial(self._describe, subject)
+        )
 
     def _group(self, kind: str) -> str:
         """Hosts of one platform that fall sick together probably share the cause."""
-        onset = self.sickness.red[0]
-        for other in self._case.book.open_findings(kind):
+        onset = self.episode.red[0]
+        for other in self._state.findings.open_findings(kind):
             together = abs(other.since - onset.first_time) < _TOGETHER
-            related = not self.sickness.cards or other.subject["host"] == onset.host.name
+            related = not self.episode.cards or other.subject["host"] == onset.host.name
             if together and related and other.evidence["platform"] == onset.platform:
                 return other.group
         return ""
 
-    def _failures(self, subject: Subject, legs: list[Leg]) -> list[Failure]:
+    def _failures(self, subject: Subject, parts: list[RunPart]) -> list[Failure]:
         return [
             failure
-            for leg in legs
-            for failure in self._case.claims.held_at(Rank.MACHINE, leg.failures)
+            for part in parts
+            for failure in self._state.blames.held_at(Rank.MACHINE, part.failures)
             if self.subject_of(failure) == subject
         ]
 
     def _last(self, subject: Subject) -> float:
-        for leg in reversed(self.sickness.red):
-            if failures := self._failures(subject, [leg]):
+        for part in reversed(self.episode.red):
+            if failures := self._failures(subject, [part]):
                 return max(failure.time for failure in failures)
         return 0.0
 
     def _describe(self, subject: Subject) -> tuple[str, Json]:
-        case, sickness = self._case, self.sickness
-        failures, card = self._failures(subject, sickness.legs), subject.get("device")
-        results = sum(map(case.record.trials, sickness.legs))
+        state, episode = self._state, self.episode
+        failures, card = self._failures(subject, episode.parts), subject.get("device")
+        results = sum(map(state.indexes.trials, episode.parts))
         if card:
-            results = results_on(case, card, sickness.legs)
-        platform = sickness.red[0].platform
+            results = results_on(state, card, episode.parts)
+        platform = episode.red[0].platform
         facts = evidence.about(failures) | evidence.about_tests(failures)
         facts |= {
             "results": results,
-            "expected": round(results * case.rates.mean, 2),
+            "expected": round(results * state.rates.mean, 2),
             "elsewhere": {
-                "failures": sickness.elsewhere.failures,
-                "results": sickness.elsewhere.results,
+                "failures": episode.elsewhere.failures,
+                "results": episode.elsewhere.results,
             },
             "platform": platform,
             "caveat": None,
@@ -162,12 +171,12 @@ class Diagnosis:
         )
         if card and (twins := inseparable(card, failures)):
             facts["caveat"] = f"Card {', '.join(twins)} was also in use at every failure."
-        elif not card and not sickness.elsewhere.has_peers:
+        elif not card and not episode.elsewhere.has_peers:
             rival = f"platform {platform}" if platform else "its platform"
             doubt = f"no other host runs these tests, so the host and {rival} cannot be told apart"
             facts["caveat"] = f"{doubt[0].upper()}{doubt[1:]}."
             return f"{summary}, but {doubt}.", facts
-        away = sickness.elsewhere
+        away = episode.elsewhere
         if not away.has_peers:
             return f"{summary}, while the host's other cards pass.", facts
         return (
@@ -184,10 +193,10 @@ def _name(subject: Subject) -> str:
 
 
 KIND = "host_failing"
-_LOOK_BACK = 120  # legs; the older half only gives context
-_CLEAN_LEGS = 10
-_FEW = 100  # legs; the share of red ones means little among fewer
-# A leg with more failures, or more results, is weighed again once it has grown by a ratio.
+_LOOK_BACK = 120  # parts; the older half only gives context
+_CLEAN_PARTS = 10
+_FEW = 100  # parts; the share of red ones means little among fewer
+# A part with more failures, or more results, is weighed again once it has grown by a ratio.
 _FEW_FAILURES, _GROWTH_WITH_MANY = 8, 1.4
 _FEW_RESULTS, _GROWTH_WHEN_LONG = 100, 1.12  # which one more failure always exceeds
 
@@ -196,46 +205,46 @@ class HostFailing(Detector):
     rank = Rank.MACHINE
     kinds = (KIND, DEVICE_KIND)
 
-    def __init__(self, case: Case) -> None:
-        super().__init__(case)
-        self._symptoms: dict[Leg, Symptom] = {}
+    def __init__(self, state: JudgeState) -> None:
+        super().__init__(state)
+        self._red_parts: dict[RunPart, HostEvidence] = {}
         self._red: Counter[Host] = Counter()
-        # Red legs that no sickness explains, by whether they are mainline.
-        self._odd: dict[bool, set[Leg]] = {True: set(), False: set()}
-        self._weighed_at: dict[Leg, int] = {}
-        self._unweighed: set[Leg] = set()
-        self._touched: set[Leg] = set()
-        self._sick_legs: dict[Leg, Diagnosis] = {}
-        self._latest: dict[Host, Diagnosis] = {}
+        # Red parts that no episode explains, by whether they are mainline.
+        self._odd: dict[bool, set[RunPart]] = {True: set(), False: set()}
+        self._weighed_at: dict[RunPart, int] = {}
+        self._unweighed: set[RunPart] = set()
+        self._touched: set[RunPart] = set()
+        self._sick_parts: dict[RunPart, HostFault] = {}
+        self._latest: dict[Host, HostFault] = {}
         self._unconfirmed: set[Host] = set()
         self._stale: dict[Host, float] = {}
         self._changed: set[Host] = set()
 
     def resume(self) -> None:
         for finding in self._open_findings():
-            if host := self.case.ledger.hosts.get(finding.subject["host"]):
+            if host := self.state.store.hosts.get(finding.subject["host"]):
                 self._mark(host, host.last_time)
 
     def notice(self, arrival: Arrival) -> None:
-        for leg in arrival.legs:
-            if leg.failures and _size(leg) >= self._weighed_at.get(leg, 0):
-                self._unweighed.add(leg)
-            if leg.host in self._latest:
-                self._touched.add(leg)
-                self._mark(leg.host, leg.first_time)
+        for part in arrival.parts:
+            if part.failures and _size(part) >= self._weighed_at.get(part, 0):
+                self._unweighed.add(part)
+            if part.host in self._latest:
+                self._touched.add(part)
+                self._mark(part.host, part.first_time)
         for host in self._unconfirmed:
             self._mark(host, host.last_time)
         for reset in arrival.resets:
-            if repaired := self.case.ledger.hosts.get(reset.host):
+            if repaired := self.state.store.hosts.get(reset.host):
                 self._mark(repaired, min(reset.time, repaired.last_time))
 
     def reconsider(self, failures: list[Failure]) -> None:
-        self._unweighed.update(failure.leg for failure in failures)
+        self._unweighed.update(failure.part for failure in failures)
 
     def assess(self) -> None:
         unweighed, self._unweighed = self._unweighed, set()
-        for leg in unweighed:
-            self._weigh(leg)
+        for part in unweighed:
+            self._weigh(part)
         self._touched |= unweighed
         stale, self._stale = self._stale, {}
         for host in sorted(stale, key=lambda host: host.name):
@@ -245,28 +254,28 @@ class HostFailing(Detector):
     def publish(self, clock: float) -> None:
         changed, self._changed = self._changed, set()
         for host in sorted(changed, key=lambda host: host.name):
-            diagnosis = self._latest.get(host)
-            standing = diagnosis.subjects() if diagnosis else []
+            fault = self._latest.get(host)
+            standing = fault.subjects() if fault else []
             for finding in self._open_findings():
                 if finding.subject["host"] == host.name and finding.subject not in standing:
-                    self._close(finding, host, diagnosis, clock)
-            if diagnosis is None:
+                    self._close(finding, host, fault, clock)
+            if fault is None:
                 continue
-            if diagnosis.sickness.ended:
+            if fault.episode.ended:
                 del self._latest[host]
             for subject in standing:
-                diagnosis.report(_kind(subject), subject, clock)
+                fault.report(_kind(subject), subject, clock)
 
     def forget(self, expired: Expired) -> None:
-        for leg in expired.legs:
-            self._red[leg.host] -= self._symptoms.pop(leg, None) is not None
-            self._weighed_at.pop(leg, None)
-            self._sick_legs.pop(leg, None)
-            self._sort(leg)
+        for part in expired.parts:
+            self._red[part.host] -= self._red_parts.pop(part, None) is not None
+            self._weighed_at.pop(part, None)
+            self._sick_parts.pop(part, None)
+            self._sort(part)
         self._red = +self._red
-        self._unweighed.difference_update(expired.legs)
-        self._unweighed.update(f.leg for f in expired.failures if f.leg.results)
-        self._touched.difference_update(expired.legs)
+        self._unweighed.difference_update(expired.parts)
+        self._unweighed.update(f.part for f in expired.failures if f.part.results)
+        self._touched.difference_update(expired.parts)
         for host in expired.hosts:
             self._latest.pop(host, None)
             self._stale.pop(host, None)
@@ -275,104 +284,106 @@ class HostFailing(Detector):
     def _mark(self, host: Host, since: float) -> None:
         self._stale[host] = min(since, self._stale.get(host, math.inf))
 
-    def _weigh(self, leg: Leg) -> None:
-        if len(leg.failures) > _FEW_FAILURES:
-            self._weighed_at[leg] = int(_size(leg) * _GROWTH_WITH_MANY)
-        elif leg.results > _FEW_RESULTS:
-            self._weighed_at[leg] = int(_size(leg) * _GROWTH_WHEN_LONG)
-        old, new = self._symptoms.pop(leg, None), symptom_of(self.case, leg)
-        self.case.red.pop(leg, None)
+    def _weigh(self, part: RunPart) -> None:
+        if len(part.failures) > _FEW_FAILURES:
+            self._weighed_at[part] = int(_size(part) * _GROWTH_WITH_MANY)
+        elif part.results > _FEW_RESULTS:
+            self._weighed_at[part] = int(_size(part) * _GROWTH_WHEN_LONG)
+        old, new = self._red_parts.pop(part, None), host_evidence_of(self.state, part)
+        self.state.red.pop(part, None)
         if new:
-            self._symptoms[leg], self.case.red[leg] = new, new.surprise
+            self._red_parts[part], self.state.red[part] = new, new.surprise
         if old or new:
-            self._sort(leg)
-            self._red[leg.host] += bool(new) - bool(old)
-        if ((old or new) and self._red[leg.host] >= 2) or leg in self._sick_legs:
-            self._mark(leg.host, leg.first_time)
+            self._sort(part)
+            self._red[part.host] += bool(new) - bool(old)
+        if ((old or new) and self._red[part.host] >= 2) or part in self._sick_parts:
+            self._mark(part.host, part.first_time)
 
-    def _sort(self, leg: Leg) -> None:
-        if leg in self._symptoms and leg not in self._sick_legs:
-            self._odd[leg.mainline].add(leg)
+    def _sort(self, part: RunPart) -> None:
+        if part in self._red_parts and part not in self._sick_parts:
+            self._odd[part.mainline].add(part)
         else:
-            self._odd[leg.mainline].discard(leg)
+            self._odd[part.mainline].discard(part)
 
     def _accidents(self, host: Host) -> Accidents:
-        """How often other hosts' legs are red with no sickness, and at least the settings."""
-        judge, lineage = self.case.settings.judge, self.case.lineage
+        """How often other hosts' parts are red with no episode, and at least the settings."""
+        judge, lineage = self.state.settings.judge, self.state.lineage
         chances = []
         for mainline, least in ((True, judge.mishaps), (False, judge.bad_changes)):
             odd = self._odd[mainline]
-            red = len(odd) - sum(leg in odd for leg in host.legs[-10 * _LOOK_BACK :])
-            chances.append(min(max(least, red / (lineage.legs[mainline] + _FEW)), 0.5))
+            red = len(odd) - sum(part in odd for part in host.parts[-10 * _LOOK_BACK :])
+            chances.append(min(max(least, red / (lineage.parts[mainline] + _FEW)), 0.5))
         return Accidents(*chances)
 
     def _examine(self, host: Host, since: float) -> None:
-        case = self.case
-        legs = case.timeline.since(since, host, _LOOK_BACK)
-        examination = Examination(case, host, self._symptoms, self._accidents(host))
-        found = examination.of([leg for leg in legs if leg not in case.in_outage])
+        state = self.state
+        parts = state.timeline.since(since, host, _LOOK_BACK)
+        search = EpisodeSearch(state, host, self._red_parts, self._accidents(host))
+        found = search.of([part for part in parts if part not in state.in_outage])
         self._unconfirmed.discard(host)
         if found and not found[-1].ended and not found[-1].is_confirmed:
             self._unconfirmed.add(host)
-        diagnoses = [Diagnosis(case, each, self._symptoms) for each in found if each.is_confirmed]
-        sick = {leg: each for each in diagnoses for leg in each.sickness.legs}
-        context = 0 if len(legs) == len(host.legs) else _LOOK_BACK // 2
-        for place, leg in enumerate(legs):
-            if leg in sick or place >= context:
-                self._claim(leg, sick.get(leg))
-                self._sort(leg)
+        faults = [HostFault(state, each, self._red_parts) for each in found if each.is_confirmed]
+        sick = {part: each for each in faults for part in each.episode.parts}
+        context = 0 if len(parts) == len(host.parts) else _LOOK_BACK // 2
+        for place, part in enumerate(parts):
+            if part in sick or place >= context:
+                self._blame(part, sick.get(part))
+                self._sort(part)
         self._latest.pop(host, None)
-        if diagnoses:
-            self._latest[host] = diagnoses[-1]
+        if faults:
+            self._latest[host] = faults[-1]
         self._changed.add(host)
 
-    def _claim(self, leg: Leg, diagnosis: Diagnosis | None) -> None:
-        claims, known = self.case.claims, self._sick_legs.pop(leg, None)
-        if diagnosis is None:
+    def _blame(self, part: RunPart, fault: HostFault | None) -> None:
+        blames, known = self.state.blames, self._sick_parts.pop(part, None)
+        if fault is None:
             if known:
-                claims.release(leg.failures, self.rank)
+                blames.release(part.failures, self.rank)
             return
-        self._sick_legs[leg] = diagnosis
-        same = known and known.sickness.cards == diagnosis.sickness.cards
-        if leg.failures and (not same or leg in self._touched):
-            own = diagnosis.answers_for(leg)
-            claims.take(own, Claim(self.rank, self._explain))
-            claims.release(set(leg.failures).difference(own), self.rank)
+        self._sick_parts[part] = fault
+        same = known and known.episode.cards == fault.episode.cards
+        if part.failures and (not same or part in self._touched):
+            own = fault.answers_for(part)
+            blames.take(own, Blame(self.rank, self._explain))
+            blames.release(set(part.failures).difference(own), self.rank)
 
     def _explain(self, failure: Failure) -> Verdict:
-        diagnosis = self._sick_legs[failure.leg]
-        if doubt := diagnosis.doubt(failure):
+        fault = self._sick_parts[failure.part]
+        if doubt := fault.doubt(failure):
             return Verdict("unknown", doubt)
-        subject = diagnosis.subject_of(failure)
-        finding = self.case.docket.finding_id(_kind(subject), subject, failure.time)
-        return Verdict("host", diagnosis.reason(subject), finding)
+        subject = fault.subject_of(failure)
+        finding = self.state.lifecycle.finding_id(_kind(subject), subject, failure.time)
+        return Verdict("host", fault.reason(subject), finding)
 
     def _open_findings(self) -> list[Finding]:
-        return [finding for kind in self.kinds for finding in self.case.book.open_findings(kind)]
+        return [
+            finding for kind in self.kinds for finding in self.state.findings.open_findings(kind)
+        ]
 
-    def _close(self, finding: Finding, host: Host, latest: Diagnosis | None, clock: float) -> None:
+    def _close(self, finding: Finding, host: Host, latest: HostFault | None, clock: float) -> None:
         """It is no longer proven. Unless there is a reason for that, it stays open."""
-        case, subject = self.case, finding.subject
-        if latest and latest.sickness.red[-1].last_time < finding.since:
+        state, subject = self.state, finding.subject
+        if latest and latest.episode.red[-1].last_time < finding.since:
             latest = None
-        if case.docket.reset_time(subject) >= finding.memo["last"]:
-            case.book.close(finding, "reset", clock)
-        elif latest and latest.sickness.ended:
-            case.book.close(finding, "recovered", clock)
+        if state.lifecycle.reset_time(subject) >= finding.memo["last"]:
+            state.findings.close(finding, "reset", clock)
+        elif latest and latest.episode.ended:
+            state.findings.close(finding, "recovered", clock)
         elif latest and latest.subjects():
-            case.book.close(finding, "explained", clock)
+            state.findings.close(finding, "explained", clock)
         elif not latest:
-            legs = case.timeline.since(finding.since, host, earlier=1)
-            recent = legs[-_CLEAN_LEGS:]
-            in_use = case.docket.heard(subject) >= recent[-1].first_time
-            if sum(leg in self._symptoms for leg in legs) < 2:
-                case.book.close(finding, "explained", clock)
-            elif in_use and self._symptoms.keys().isdisjoint(recent):
-                case.book.close(finding, "recovered", clock)
+            parts = state.timeline.since(finding.since, host, earlier=1)
+            recent = parts[-_CLEAN_PARTS:]
+            in_use = state.lifecycle.heard(subject) >= recent[-1].first_time
+            if sum(part in self._red_parts for part in parts) < 2:
+                state.findings.close(finding, "explained", clock)
+            elif in_use and self._red_parts.keys().isdisjoint(recent):
+                state.findings.close(finding, "recovered", clock)
 
 
-def _size(leg: Leg) -> int:
-    return leg.results * len(leg.failures)
+def _size(part: RunPart) -> int:
+    return part.results * len(part.failures)
 
 
 def _kind(subject: Subject) -> str:

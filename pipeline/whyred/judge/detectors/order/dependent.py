@@ -7,15 +7,15 @@ from functools import partial
 
 from whyred.events.finding import Finding, Json, Verdict
 from whyred.events.times import MINUTE, span_seconds
-from whyred.judge.attribution import Claim, Rank
+from whyred.judge.attribution import Blame, Rank
 from whyred.judge.detectors.base import Detector
 from whyred.judge.detectors.order.experiment import Dependence, Link
 from whyred.judge.detectors.order.search import LEAST_HITS, Search, pairs_tried
-from whyred.judge.detectors.order.sequences import Growing, Predecessors
+from whyred.judge.detectors.order.sequences import Predecessors, RunningParts
 from whyred.judge.findings import evidence
 from whyred.judge.findings.fix_proof import CONFIDENCE_TO_CLOSE, clean_runs_needed
-from whyred.judge.findings.lifecycle import Sighting, Subject, group_of
-from whyred.judge.state import Case
+from whyred.judge.findings.lifecycle import Observation, Subject, group_of
+from whyred.judge.state import JudgeState
 from whyred.store.entities import Failure, Test
 from whyred.store.expiry import Expired
 from whyred.store.results import Arrival
@@ -32,64 +32,64 @@ class OrderDependent(Detector):
     rank = Rank.ORDER
     kinds = (KIND,)
 
-    def __init__(self, case: Case) -> None:
-        super().__init__(case)
-        self._lapse = span_seconds(case.settings.judge.lapse)
-        self._growing = Growing()
-        self._predecessors = Predecessors(case.ledger)
-        self._search = Search(case, self._predecessors, self._growing)
+    def __init__(self, state: JudgeState) -> None:
+        super().__init__(state)
+        self._lapse = span_seconds(state.settings.judge.lapse)
+        self._running = RunningParts()
+        self._predecessors = Predecessors(state.store)
+        self._search = Search(state, self._predecessors, self._running)
         self._queue = SearchQueue()
         # Until when each link explains its test's failures: for ever, while its finding is open.
         self._links: dict[Test, set[tuple[Link, float]]] = {}
         self._rows_due: dict[Test, float] = {}
         self._news: Counter[Test] = Counter()
-        self._unclaimed: list[Failure] = []
+        self._unchecked: list[Failure] = []
         self._orphans: list[Finding] = []
         self._found: dict[Test, list[Dependence]] = {}
 
     def notice(self, arrival: Arrival) -> None:
-        self._growing.notice(arrival)
-        self._queue.earn(len(arrival.rows), self._growing.clock)
+        self._running.notice(arrival)
+        self._queue.earn(len(arrival.rows), self._running.clock)
         self.reconsider(arrival.failures)
 
     def reconsider(self, failures: list[Failure]) -> None:
         if self._links:
-            self._unclaimed += [failure for failure in failures if failure.test in self._links]
+            self._unchecked += [failure for failure in failures if failure.test in self._links]
 
     def assess(self) -> None:
         due = [test for test, rows in self._rows_due.items() if len(test.rows) >= rows]
-        for leg in self._growing.settle():
+        for part in self._running.settle():
             # A failure's predecessor may have arrived after it.
-            self.reconsider(leg.failures)
-            for test in filter(self._has_news, (failure.test for failure in leg.failures)):
+            self.reconsider(part.failures)
+            for test in filter(self._has_news, (failure.test for failure in part.failures)):
                 if test in self._links:
                     due.append(test)
                 elif self._search.could_prove(test, len(test.failures)):
                     self._queue.add(test)
         for test in dict.fromkeys(due + self._queue.take()):
             self._examine(test)
-        unclaimed, self._unclaimed = self._unclaimed, []
-        self._claim(unclaimed)
+        unchecked, self._unchecked = self._unchecked, []
+        self._blame(unchecked)
 
     def publish(self, clock: float) -> None:
-        self._growing.clock = max(self._growing.clock, clock)
-        self._queue.earn(0, self._growing.clock)
+        self._running.clock = max(self._running.clock, clock)
+        self._queue.earn(0, self._running.clock)
         while self._orphans:
-            self.case.docket.close(KIND, self._orphans.pop().subject, "lapsed", clock)
+            self.state.lifecycle.close(KIND, self._orphans.pop().subject, "lapsed", clock)
         found, self._found = self._found, {}
         for test, dependences in found.items():
             for dependence in dependences:
                 self._report(test, dependence, clock)
             named = {dependence.link.first.name for dependence in dependences}
-            for finding in self.case.book.open_findings(KIND):
+            for finding in self.state.findings.open_findings(KIND):
                 if finding.subject["after"] not in named and self._test_of(finding) is test:
                     old = clock - finding.memo["last"] > self._lapse
-                    self.case.book.close(finding, "lapsed" if old else "explained", clock)
+                    self.state.findings.close(finding, "lapsed" if old else "explained", clock)
 
     def forget(self, expired: Expired) -> None:
-        self._growing.forget(expired.legs)
-        self._predecessors.forget(expired.legs)
-        self._unclaimed = [each for each in self._unclaimed if each.time >= expired.horizon]
+        self._running.forget(expired.parts)
+        self._predecessors.forget(expired.parts)
+        self._unchecked = [each for each in self._unchecked if each.time >= expired.horizon]
         self._queue.forget(expired.tests)
         for test in expired.tests:
             self._news.pop(test, None)
@@ -97,11 +97,11 @@ class OrderDependent(Detector):
 
     def resume(self) -> None:
         self._links, self._rows_due = {}, {}
-        for finding in list(self.case.book.findings.values()):
+        for finding in list(self.state.findings.by_id.values()):
             if finding.kind != KIND or finding.closed_reason == "explained":
                 continue
             facts = finding.evidence
-            test, first = self._test_of(finding), self.case.docket.test_of(facts["after"])
+            test, first = self._test_of(finding), self.state.lifecycle.test_of(facts["after"])
             if test and first:
                 link = Link(first, facts["shared"], facts["next_only"])
                 until = math.inf if finding.closed is None else finding.memo["last"]
@@ -111,7 +111,7 @@ class OrderDependent(Detector):
                 self._orphans.append(finding)
 
     def _test_of(self, finding: Finding) -> Test | None:
-        return self.case.docket.test_of(finding.subject)
+        return self.state.lifecycle.test_of(finding.subject)
 
     def _has_news(self, test: Test) -> bool:
         if len(test.failures) < LEAST_HITS:
@@ -124,7 +124,7 @@ class OrderDependent(Detector):
         self._rows_due.pop(test, None)
         links = self._links.get(test, set())
         ended = {(link, until) for link, until in links if until < math.inf}
-        failures = [each for each in test.failures if self.case.claims.rank(each) in _UNEXPLAINED]
+        failures = [each for each in test.failures if self.state.blames.rank(each) in _UNEXPLAINED]
         if ended:
             failures = [failure for failure in failures if not self._link_for(failure, ended)]
         known = sorted({link.first for link, _ in links - ended}, key=lambda first: first.id)
@@ -132,44 +132,46 @@ class OrderDependent(Detector):
         if found or links:
             self._found[test] = found
             self._links[test] = ended | {(dependence.link, math.inf) for dependence in found}
-            self._unclaimed += test.failures
+            self._unchecked += test.failures
         if found:
             self._rows_due[test] = len(test.rows) * (1 + _NEW_RUNS)
 
     def _link_for(self, failure: Failure, links: set[tuple[Link, float]]) -> Link | None:
         for link, until in sorted(links, key=lambda each: (each[1], each[0].first.name)):
-            if failure.leg.first_time <= until and link.holds(failure, self._predecessors):
+            if failure.part.first_time <= until and link.holds(failure, self._predecessors):
                 return link
         return None
 
-    def _claim(self, failures: list[Failure]) -> None:
-        for failure in self.case.claims.left_for(self.rank, dict.fromkeys(failures)):
+    def _blame(self, failures: list[Failure]) -> None:
+        for failure in self.state.blames.left_for(self.rank, dict.fromkeys(failures)):
             if link := self._link_for(failure, self._links.get(failure.test, set())):
-                self.case.claims.take([failure], Claim(self.rank, partial(self._explain, link)))
+                self.state.blames.take([failure], Blame(self.rank, partial(self._explain, link)))
             else:
-                self.case.claims.release([failure], self.rank)
+                self.state.blames.release([failure], self.rank)
 
     def _explain(self, link: Link, failure: Failure) -> Verdict:
         reason = f"It ran {_after(link)}, and it often fails in that order, whatever the change."
-        episodes = self.case.book.episodes(KIND, _subject(failure.test, link))
+        episodes = self.state.findings.episodes(KIND, _subject(failure.test, link))
         covering = (each.id for each in episodes if failure.time <= (each.closed or math.inf))
         return Verdict("flaky", reason, next(covering, None))
 
     def _report(self, test: Test, dependence: Dependence, clock: float) -> None:
         link, hits = dependence.link, dependence.hits
-        subject, docket = _subject(test, link), self.case.docket
+        subject, lifecycle = _subject(test, link), self.state.lifecycle
         # One test may upset many.
-        group = group_of(self.case.ledger.project, KIND, repr(link.first.subject))
-        sighting = Sighting(hits[0].time, hits[-1].time, len(hits), group)
-        docket.report(KIND, subject, clock, sighting, lambda: self._describe(test, dependence), 0)
+        group = group_of(self.state.store.project, KIND, repr(link.first.subject))
+        observation = Observation(hits[0].time, hits[-1].time, len(hits), group)
+        lifecycle.report(
+            KIND, subject, clock, observation, lambda: self._describe(test, dependence), 0
+        )
         needed = clean_runs_needed(len(hits), dependence.runs_after, CONFIDENCE_TO_CLOSE)
         if dependence.clean >= needed:
-            docket.close(KIND, subject, "recovered", clock)
+            lifecycle.close(KIND, subject, "recovered", clock)
         elif clock - dependence.last_tried > self._lapse:
-            docket.close(KIND, subject, "lapsed", clock)
-        if not self.case.book.current(KIND, subject):
+            lifecycle.close(KIND, subject, "lapsed", clock)
+        if not self.state.findings.current(KIND, subject):
             self._links[test].discard((link, math.inf))
-            self._links[test].add((link, sighting.last))
+            self._links[test].add((link, observation.last))
 
     def _describe(self, test: Test, dependence: Dependence) -> tuple[str, Json]:
         link, hits = dependence.link, dependence.hits
@@ -188,7 +190,7 @@ class OrderDependent(Detector):
                 "results": dependence.runs_otherwise,
             },
             "p_value": math.exp(-dependence.surprise),
-            "pairs_tried": pairs_tried(self.case.ledger),
+            "pairs_tried": pairs_tried(self.state.store),
             "suspects": [suspect.subject for suspect in dependence.suspects],
         }
         if dependence.suspects:

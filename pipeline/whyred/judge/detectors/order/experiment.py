@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from whyred.judge.detectors.order.sequences import Predecessors, Scope
-from whyred.judge.state import Case
+from whyred.judge.detectors.order.sequences import Predecessors, Shared
+from whyred.judge.state import JudgeState
 from whyred.store.arrays import Array, number
-from whyred.store.entities import Failure, Lane, Leg, Test
+from whyred.store.entities import Failure, RunPart, Slot, Test
 
 # With no more, even the smallest chance fits a float.
 MOST_TRIALS = 1000
@@ -26,18 +26,18 @@ class Link(NamedTuple):
     """`first` ran earlier on the same worker or card or, if `next_only`, just before."""
 
     first: Test
-    scope: Scope
+    scope: Shared
     next_only: bool
 
     def holds(self, failure: Failure, predecessors: Predecessors) -> bool:
-        before = predecessors.of(failure.test, failure.leg, failure.lane, self.scope)
+        before = predecessors.of(failure.test, failure.part, failure.slot, self.scope)
         return self.first.id in (before[-1:] if self.next_only else before)
 
 
-class Trial(NamedTuple):
+class OrderTrial(NamedTuple):
     time: float
-    leg: Leg
-    lane: Lane
+    part: RunPart
+    slot: Slot
     failure: Failure | None
 
 
@@ -59,17 +59,17 @@ class Experiment:
     """`trials` are in time order. `counted` marks those that no accepted link accounts for."""
 
     def __init__(
-        self, test: Test, trials: list[Trial], case: Case, predecessors: Predecessors
+        self, test: Test, trials: list[OrderTrial], state: JudgeState, predecessors: Predecessors
     ) -> None:
         self._test, self._trials = test, trials
-        self._ledger, self._predecessors = case.ledger, predecessors
+        self._store, self._predecessors = state.store, predecessors
         self._counted: Array = np.ones(len(trials), bool)
         self._failed = np.array([trial.failure is not None for trial in trials], bool)
-        self._legs = np.array([trial.leg.id for trial in trials], np.intp)
-        legs = [trial.leg for trial in trials]
-        kinds = [(leg.job, leg.platform, case.lineage.branch(leg)) for leg in legs]
+        self._parts = np.array([trial.part.id for trial in trials], np.intp)
+        parts = [trial.part for trial in trials]
+        kinds = [(part.job, part.platform, state.lineage.branch(part)) for part in parts]
         self._strata = number(kinds, {})
-        self._befores: dict[Scope, tuple[Array, Array]] = {}
+        self._befores: dict[Shared, tuple[Array, Array]] = {}
 
     def set_aside(self, link: Link) -> None:
         self._counted &= ~self._exposed(link)
@@ -102,7 +102,7 @@ class Experiment:
 
     def _surprise(self, link: Link, exposed: Array, first_hit: int) -> float:
         strata = self._strata * _STAGES + self._stages(link.scope)
-        both_ran = np.isin(self._legs, self._ledger.rows_of_test(link.first).leg)
+        both_ran = np.isin(self._parts, self._store.rows_of_test(link.first).part)
 
         def over(among: Array) -> float:
             # It must hold in all runs, as some stop at a failure, and in those that ran both
@@ -115,18 +115,18 @@ class Experiment:
         recent[: first_hit + 1] = recent[np.flatnonzero(self._failed)[-1] + 1 :] = False
         return max(over(self._counted), over(recent)) - math.log(2)
 
-    def _stages(self, scope: Scope) -> Array:
+    def _stages(self, scope: Shared) -> Array:
         """How late in its run each trial came: one that fails when late follows every test."""
         places = np.diff(self._before(scope)[1], prepend=0)
         last = places.max()
         stages: Array = places * _STAGES // (last + 1) * (last >= 2 * _STAGES)
         return stages
 
-    def _before(self, scope: Scope) -> tuple[Array, Array]:
+    def _before(self, scope: Shared) -> tuple[Array, Array]:
         """Every trial's predecessors, end to end, and where each trial's end."""
         if scope not in self._befores:
             befores = [
-                self._predecessors.of(self._test, trial.leg, trial.lane, scope)
+                self._predecessors.of(self._test, trial.part, trial.slot, scope)
                 for trial in self._trials
             ]
             self._befores[scope] = np.concatenate(befores), np.cumsum(list(map(len, befores)))
@@ -148,7 +148,7 @@ class Experiment:
     @cached_property
     def _by_code(self) -> Array:
         """The trials by stratum, then by the age of the mainline code under them."""
-        bases = [trial.leg.base or trial.leg.commit or trial.leg for trial in self._trials]
+        bases = [trial.part.base or trial.part.commit or trial.part for trial in self._trials]
         return np.lexsort((number(bases, {}), self._strata))
 
 

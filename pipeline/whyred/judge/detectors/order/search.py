@@ -5,13 +5,25 @@ from collections.abc import Collection
 
 import numpy as np
 
-from whyred.judge.detectors.order.experiment import MOST_TRIALS, Dependence, Experiment, Link, Trial
-from whyred.judge.detectors.order.sequences import SCOPES, Growing, Predecessors, Scope, places
-from whyred.judge.state import Case
+from whyred.judge.detectors.order.experiment import (
+    MOST_TRIALS,
+    Dependence,
+    Experiment,
+    Link,
+    OrderTrial,
+)
+from whyred.judge.detectors.order.sequences import (
+    SHARED,
+    Predecessors,
+    RunningParts,
+    Shared,
+    places,
+)
+from whyred.judge.state import JudgeState
 from whyred.judge.stats import binomial_surprise
 from whyred.store.arrays import Array
 from whyred.store.entities import Failure, Test
-from whyred.store.results import Ledger
+from whyred.store.results import ResultStore
 
 LEAST_HITS = 4
 _RUNS = 24
@@ -23,25 +35,27 @@ _FIRST_PASSES = 3
 class Screen:
     """`failures` are one test's, in time order."""
 
-    def __init__(self, ledger: Ledger, predecessors: Predecessors, growing: Growing) -> None:
-        self._ledger, self._predecessors, self._growing = ledger, predecessors, growing
+    def __init__(
+        self, store: ResultStore, predecessors: Predecessors, running: RunningParts
+    ) -> None:
+        self._store, self._predecessors, self._running = store, predecessors, running
 
-    def scopes(self, failures: list[Failure]) -> list[Scope]:
+    def scopes(self, failures: list[Failure]) -> list[Shared]:
         """Those that its results name, but only the worker where that has its card to itself."""
-        named: set[Scope] = set()
+        named: set[Shared] = set()
         for failure in failures[-LEAST_HITS:]:
-            worker, card = (self._predecessors.order(failure.leg, failure.lane, s) for s in SCOPES)
-            named.update(s for s, _ in places(failure.lane) if s == "worker" or card is not worker)
-        return [scope for scope in SCOPES if scope in named]
+            worker, card = (self._predecessors.order(failure.part, failure.slot, s) for s in SHARED)
+            named.update(s for s, _ in places(failure.slot) if s == "worker" or card is not worker)
+        return [scope for scope in SHARED if scope in named]
 
-    def links(self, test: Test, failures: list[Failure], scope: Scope) -> list[Link]:
+    def links(self, test: Test, failures: list[Failure], scope: Shared) -> list[Link]:
         failures = failures[-_RUNS:]
-        befores = [self._predecessors.of(test, f.leg, f.lane, scope) for f in failures]
-        leg, lane = failures[-1].leg, failures[-1].lane
-        same_seat = len(self._predecessors.order(leg, lane, scope)) / leg.results
-        needed = math.log(len(self._ledger.tests)) + 2
+        befores = [self._predecessors.of(test, f.part, f.slot, scope) for f in failures]
+        part, slot = failures[-1].part, failures[-1].slot
+        same_sequence = len(self._predecessors.order(part, slot, scope)) / part.results
+        needed = math.log(len(self._store.tests)) + 2
         links = []
-        for next_only, by_chance in ((False, min(same_seat, 0.5)), (True, 1 / leg.results)):
+        for next_only, by_chance in ((False, min(same_sequence, 0.5)), (True, 1 / part.results)):
             # First against mere chance, which takes no look at the passes.
             counts = _tally(befores, next_only)
             most = int(counts.max(initial=0))
@@ -50,28 +64,28 @@ class Screen:
             suspects = np.flatnonzero(counts >= LEAST_HITS)
             for first, hits, rate in self._leading(test, scope, next_only, suspects, counts):
                 if binomial_surprise(hits, len(befores), rate) >= needed:
-                    links.append(Link(self._ledger.tests[first], scope, next_only))
+                    links.append(Link(self._store.tests[first], scope, next_only))
         return links
 
-    def passes(self, test: Test, last: int) -> list[Trial]:
+    def passes(self, test: Test, last: int) -> list[OrderTrial]:
         """Among its `last` results to arrive."""
-        ledger = self._ledger
-        rows = ledger.rows_of_test(test, last)
+        store = self._store
+        rows = store.rows_of_test(test, last)
         first = rows.passed & (rows.attempt == 1) & ~rows.repeated
-        columns = (column[first].tolist() for column in (rows.time, rows.leg, rows.lane))
+        columns = (column[first].tolist() for column in (rows.time, rows.part, rows.slot))
         return [
-            Trial(time, leg, ledger.lanes[lane_id], None)
-            for time, leg_id, lane_id in zip(*columns, strict=True)
-            if (leg := ledger.legs[leg_id]) not in self._growing.legs
+            OrderTrial(time, part, store.slots[slot_id], None)
+            for time, part_id, slot_id in zip(*columns, strict=True)
+            if (part := store.parts[part_id]) not in self._running.parts
         ]
 
     def _leading(
-        self, test: Test, scope: Scope, next_only: bool, suspects: Array, counts: Array
+        self, test: Test, scope: Shared, next_only: bool, suspects: Array, counts: Array
     ) -> list[tuple[int, int, float]]:
         """The suspects that favour failures most: id, failures, and share of the passes."""
         for sample in (_FIRST_PASSES, _RUNS):
             passes = self._latest_passes(test, sample)
-            befores = [self._predecessors.of(test, each.leg, each.lane, scope) for each in passes]
+            befores = [self._predecessors.of(test, each.part, each.slot, scope) for each in passes]
             usual = _tally(befores, next_only, len(counts))[suspects]
             if usual.min() == len(passes):
                 return []
@@ -79,7 +93,7 @@ class Screen:
         best = np.argsort(rates - hits / hits.max(), kind="stable")[:_CANDIDATES]
         return list(zip(*(each[best].tolist() for each in (suspects, hits, rates)), strict=True))
 
-    def _latest_passes(self, test: Test, count: int) -> list[Trial]:
+    def _latest_passes(self, test: Test, count: int) -> list[OrderTrial]:
         passes = self.passes(test, count + count // 2 + 1)
         return (passes if len(passes) >= count else self.passes(test, 10 * _RUNS))[-count:]
 
@@ -92,27 +106,29 @@ def _tally(befores: list[Array], next_only: bool, size: int = 0) -> Array:
 
 # The chance that any pair in a project looks dependent by luck.
 FALSE_ALARMS = 0.05
-_LINKS_PER_PAIR = 2 * len(SCOPES)
+_LINKS_PER_PAIR = 2 * len(SHARED)
 _SURPRISE_TO_STAY = math.log(100)
 # Another test is a rival if it ran before this share of the same failures, and is as surprising.
 _RIVALRY = 0.7
 _TWINS = 0.95
 
 
-def pairs_tried(ledger: Ledger) -> int:
-    return len(ledger.tests) ** 2 * _LINKS_PER_PAIR
+def pairs_tried(store: ResultStore) -> int:
+    return len(store.tests) ** 2 * _LINKS_PER_PAIR
 
 
 class Search:
-    def __init__(self, case: Case, predecessors: Predecessors, growing: Growing) -> None:
-        self._case, self._ledger = case, case.ledger
-        self._predecessors, self._growing = predecessors, growing
-        self._screen = Screen(case.ledger, predecessors, growing)
+    def __init__(
+        self, state: JudgeState, predecessors: Predecessors, running: RunningParts
+    ) -> None:
+        self._state, self._store = state, state.store
+        self._predecessors, self._running = predecessors, running
+        self._screen = Screen(state.store, predecessors, running)
 
     def run(self, test: Test, failures: list[Failure], known: Collection[Test]) -> list[Dependence]:
         """Only `failures` count against it. The `known` tests need less evidence to stay."""
-        growing = self._growing.legs
-        failures = [f for f in failures if f.attempt == f.repeat == 1 and f.leg not in growing]
+        running = self._running.parts
+        failures = [f for f in failures if f.attempt == f.repeat == 1 and f.part not in running]
         if not known and not self.could_prove(test, len(failures)):
             return []
         failures.sort(key=lambda failure: failure.time)
@@ -126,18 +142,20 @@ class Search:
         ]
         if not links:
             return []
-        failed = [Trial(failure.time, failure.leg, failure.lane, failure) for failure in failures]
+        failed = [
+            OrderTrial(failure.time, failure.part, failure.slot, failure) for failure in failures
+        ]
         trials = sorted(
             failed + self._screen.passes(test, MOST_TRIALS), key=lambda trial: trial.time
         )
-        experiment = Experiment(test, trials[-MOST_TRIALS:], self._case, self._predecessors)
+        experiment = Experiment(test, trials[-MOST_TRIALS:], self._state, self._predecessors)
         return self._accept(experiment, list(dict.fromkeys(links)), known)
 
     def could_prove(self, test: Test, failures: int) -> bool:
         """Whether it would be proof if one test had come before every failure and no pass."""
         trials = min(len(test.rows), MOST_TRIALS)
         ways = math.comb(trials, min(failures, trials // 2))
-        return failures >= LEAST_HITS and ways >= pairs_tried(self._ledger) / FALSE_ALARMS
+        return failures >= LEAST_HITS and ways >= pairs_tried(self._store) / FALSE_ALARMS
 
     def _accept(
         self, experiment: Experiment, links: list[Link], known: Collection[Test]
@@ -157,7 +175,7 @@ class Search:
         by_test: dict[Test, Dependence] = {}
         for dependence in ranked:
             by_test.setdefault(dependence.link.first, dependence)
-        needed = math.log(pairs_tried(self._ledger) / FALSE_ALARMS)
+        needed = math.log(pairs_tried(self._store) / FALSE_ALARMS)
         if ranked and ranked[0].surprise >= needed and _beyond_one_change(ranked[0]):
             best = ranked[0]
             tied = [each for each in by_test.values() if _rivals(each, best, _RIVALRY)]
@@ -171,7 +189,7 @@ class Search:
 
 def _beyond_one_change(dependence: Dependence) -> bool:
     """What fails in one change alone is that change's fault."""
-    changes = {failure.leg.change_name for failure in dependence.hits}
+    changes = {failure.part.change_name for failure in dependence.hits}
     return "" in changes or len(changes) > 1
 
 

@@ -1,4 +1,4 @@
-"""The order in which a leg's tests ran on each worker and each card."""
+"""The order in which a part's tests ran on each worker and each card."""
 
 from collections import defaultdict
 from typing import Literal, NamedTuple
@@ -7,59 +7,61 @@ import numpy as np
 
 from whyred.events.times import MINUTE
 from whyred.store.arrays import Array
-from whyred.store.entities import Lane, Leg, Test
-from whyred.store.results import Arrival, Ledger
+from whyred.store.entities import RunPart, Slot, Test
+from whyred.store.results import Arrival, ResultStore
 
-Scope = Literal["worker", "card"]
-SCOPES: tuple[Scope, ...] = ("worker", "card")
-Place = tuple[Scope, str]
+Shared = Literal["worker", "card"]
+SHARED: tuple[Shared, ...] = ("worker", "card")
+Resource = tuple[Shared, str]
 
 _QUIET = 5 * MINUTE
-_CACHED_LEGS = 4096
+_CACHED_PARTS = 4096
 _NOTHING: Array = np.empty(0, np.uint8)
 
 
-class Seat(NamedTuple):
+class RunSequence(NamedTuple):
     """The first attempts on one worker or card, in order and without skips. `tests` are ids."""
 
     tests: Array
     failed: Array
 
 
-def places(lane: Lane) -> list[Place]:
+def places(slot: Slot) -> list[Resource]:
     """Results that name neither a worker nor a card count as one worker's."""
-    cards: list[Place] = [("card", device) for device in lane.devices]
-    return [("worker", lane.worker), *cards] if lane.worker or not cards else cards
+    cards: list[Resource] = [("card", device) for device in slot.devices]
+    return [("worker", slot.worker), *cards] if slot.worker or not cards else cards
 
 
-def seats(ledger: Ledger, leg: Leg) -> dict[Place, Seat]:
-    """A worker that has a card to itself shares its seat. One whose order is unknown has none."""
-    rows = ledger.rows_of_leg(leg)
+def sequences(store: ResultStore, part: RunPart) -> dict[Resource, RunSequence]:
+    """Return the order of the tests on each worker and card, wherever their times tell it."""
+    rows = store.rows_of_part(part)
     counted = np.flatnonzero((rows.passed | rows.failed) & (rows.attempt == 1))
-    by_lane = counted[np.argsort(rows.lane[counted], kind="stable")]
-    lane_ids = rows.lane[by_lane]
-    starts = [0, *(np.flatnonzero(lane_ids[1:] != lane_ids[:-1]) + 1).tolist()][: len(by_lane)]
-    parts: dict[Lane, Array] = {}
-    sharing: dict[Place, list[Lane]] = defaultdict(list)
-    for start, end in zip(starts, [*starts[1:], len(by_lane)], strict=False):
-        lane = ledger.lanes[lane_ids.item(start)]
-        parts[lane] = by_lane[start:end]
-        for place in places(lane):
-            sharing[place].append(lane)
+    by_slot = counted[np.argsort(rows.slot[counted], kind="stable")]
+    slot_ids = rows.slot[by_slot]
+    starts = [0, *(np.flatnonzero(slot_ids[1:] != slot_ids[:-1]) + 1).tolist()][: len(by_slot)]
+    rows_by_slot: dict[Slot, Array] = {}
+    sharing: dict[Resource, list[Slot]] = defaultdict(list)
+    for start, end in zip(starts, [*starts[1:], len(by_slot)], strict=False):
+        slot = store.slots[slot_ids.item(start)]
+        rows_by_slot[slot] = by_slot[start:end]
+        for place in places(slot):
+            sharing[place].append(slot)
 
-    def seat_of(lanes: tuple[Lane, ...]) -> Seat | None:
-        index = np.concatenate([parts[lane] for lane in lanes])
+    def sequence_of(slots: tuple[Slot, ...]) -> RunSequence | None:
+        index = np.concatenate([rows_by_slot[slot] for slot in slots])
         times = rows.time[index]
-        if not all(lane.worker and lane.worker == lanes[0].worker for lane in lanes):
+        if not all(slot.worker and slot.worker == slots[0].worker for slot in slots):
             # These may overlap, and a failure changes when a test ends but not when it starts.
             times = times - np.nan_to_num(rows.duration[index]) * _differ(times)
         order = np.argsort(times, kind="stable")
         if not _differ(times[order]):
             return None
-        return Seat(rows.test[index[order]], rows.failed[index[order]])
+        return RunSequence(rows.test[index[order]], rows.failed[index[order]])
 
-    found = {lanes: seat_of(lanes) for lanes in set(map(tuple, sharing.values()))}
-    return {place: seat for place, lanes in sharing.items() if (seat := found[tuple(lanes)])}
+    found = {slots: sequence_of(slots) for slots in set(map(tuple, sharing.values()))}
+    return {
+        place: sequence for place, slots in sharing.items() if (sequence := found[tuple(slots)])
+    }
 
 
 def _differ(times: Array) -> bool:
@@ -67,62 +69,62 @@ def _differ(times: Array) -> bool:
     return bool(2 * np.count_nonzero(times[1:] != times[:-1]) >= len(times))
 
 
-class Growing:
-    """The legs whose results may still be arriving, in any order."""
+class RunningParts:
+    """The parts whose results may still be arriving, in any order."""
 
     def __init__(self) -> None:
-        self.legs: dict[Leg, None] = {}
+        self.parts: dict[RunPart, None] = {}
         self.clock = 0.0
 
     def notice(self, arrival: Arrival) -> None:
-        for leg in arrival.legs:
-            self.legs[leg] = None
-            self.clock = max(self.clock, leg.last_time)
+        for part in arrival.parts:
+            self.parts[part] = None
+            self.clock = max(self.clock, part.last_time)
 
-    def settle(self) -> list[Leg]:
+    def settle(self) -> list[RunPart]:
         """Those that have just become whole, or quiet. More results make one grow again."""
         quiet = self.clock - _QUIET
         settled = [
-            leg
-            for leg in self.legs
-            if leg.last_time <= quiet or (leg.run.ends and leg.run.complete)
+            part
+            for part in self.parts
+            if part.last_time <= quiet or (part.run.ends and part.run.complete)
         ]
-        for leg in settled:
-            del self.legs[leg]
+        for part in settled:
+            del self.parts[part]
         return settled
 
-    def forget(self, legs: list[Leg]) -> None:
-        for leg in legs:
-            self.legs.pop(leg, None)
+    def forget(self, parts: list[RunPart]) -> None:
+        for part in parts:
+            self.parts.pop(part, None)
 
 
 class Predecessors:
     """What ran before a test, from a cache of two to four bytes a result."""
 
-    def __init__(self, ledger: Ledger) -> None:
-        self._ledger = ledger
-        # Each with the number of results that the leg had then. The first was read longest ago.
-        self._orders: dict[Leg, tuple[int, dict[Place, Array]]] = {}
+    def __init__(self, store: ResultStore) -> None:
+        self._store = store
+        # Each with the number of results that the part had then. The first was read longest ago.
+        self._orders: dict[RunPart, tuple[int, dict[Resource, Array]]] = {}
 
-    def of(self, test: Test, leg: Leg, lane: Lane, scope: Scope) -> Array:
+    def of(self, test: Test, part: RunPart, slot: Slot, scope: Shared) -> Array:
         """Ids, in order."""
-        order = self.order(leg, lane, scope)
+        order = self.order(part, slot, scope)
         return order[: (order == test.id).argmax()] if len(order) else order
 
-    def order(self, leg: Leg, lane: Lane, scope: Scope) -> Array:
-        """The ids of all that ran on the lane's worker, or on the first of its cards."""
-        name = lane.worker if scope == "worker" else lane.devices[0] if lane.devices else ""
-        known = self._orders.get(leg)
-        orders = known[1] if known and known[0] == leg.results else self._read(leg)
+    def order(self, part: RunPart, slot: Slot, scope: Shared) -> Array:
+        """The ids of all that ran on the slot's worker, or on the first of its cards."""
+        name = slot.worker if scope == "worker" else slot.devices[0] if slot.devices else ""
+        known = self._orders.get(part)
+        orders = known[1] if known and known[0] == part.results else self._read(part)
         return orders.get((scope, name), _NOTHING)
 
-    def forget(self, legs: list[Leg]) -> None:
-        for leg in legs:
-            self._orders.pop(leg, None)
+    def forget(self, parts: list[RunPart]) -> None:
+        for part in parts:
+            self._orders.pop(part, None)
 
-    def _read(self, leg: Leg) -> dict[Place, Array]:
-        if len(self._orders) >= _CACHED_LEGS:
+    def _read(self, part: RunPart) -> dict[Resource, Array]:
+        if len(self._orders) >= _CACHED_PARTS:
             del self._orders[next(iter(self._orders))]
-        orders = {place: seat.tests for place, seat in seats(self._ledger, leg).items()}
-        self._orders[leg] = (leg.results, orders)
+        orders = {place: sequence.tests for place, sequence in sequences(self._store, part).items()}
+        self._orders[part] = (part.results, orders)
         return orders

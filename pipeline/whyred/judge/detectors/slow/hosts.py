@@ -10,16 +10,16 @@ from whyred.events.finding import Json
 from whyred.judge.detectors.base import Detector
 from whyred.judge.findings import evidence
 from whyred.judge.findings.evidence import count
-from whyred.judge.findings.lifecycle import Sighting
-from whyred.judge.state import Case
+from whyred.judge.findings.lifecycle import Observation
+from whyred.judge.state import JudgeState
 from whyred.judge.stats import robust_spread
 from whyred.store.arrays import Array
-from whyred.store.entities import Host, Leg
+from whyred.store.entities import Host, RunPart
 from whyred.store.expiry import Expired
 from whyred.store.results import Arrival
 
 KIND = "host_slow"
-_LEAST_LEGS, _MOST_LEGS = 4, 16
+_LEAST_PARTS, _MOST_PARTS = 4, 16
 _LEAST_TIMED = 3
 _MOST_PEERS = 300
 _TYPICAL_MEMORY = 0.02
@@ -28,23 +28,23 @@ _TYPICAL_MEMORY = 0.02
 class HostSlow(Detector):
     kinds = (KIND,)
 
-    def __init__(self, case: Case) -> None:
-        super().__init__(case)
+    def __init__(self, state: JudgeState) -> None:
+        super().__init__(state)
         self._stale: set[Host] = set()
         self._typical: dict[str, float] = defaultdict(float)  # each platform's recent pace
-        self._least = math.log(case.settings.judge.slowdown)
+        self._least = math.log(state.settings.judge.slowdown)
 
     def notice(self, arrival: Arrival) -> None:
-        case = self.case
-        watched = {finding.subject["host"] for finding in case.book.open_findings(KIND)}
-        paces = case.pace.of_legs([leg.id for leg in arrival.legs]).tolist()
-        for leg, pace in zip(arrival.legs, paces, strict=True):
-            excess = pace - self._typical[leg.platform]
-            self._typical[leg.platform] += _TYPICAL_MEMORY * excess
-            if excess > self._least / 3 or leg.host.name in watched:
-                self._stale.add(leg.host)
+        state = self.state
+        watched = {finding.subject["host"] for finding in state.findings.open_findings(KIND)}
+        paces = state.pace.of_parts([part.id for part in arrival.parts]).tolist()
+        for part, pace in zip(arrival.parts, paces, strict=True):
+            excess = pace - self._typical[part.platform]
+            self._typical[part.platform] += _TYPICAL_MEMORY * excess
+            if excess > self._least / 3 or part.host.name in watched:
+                self._stale.add(part.host)
         for reset in arrival.resets:
-            if host := case.ledger.hosts.get(reset.host):
+            if host := state.store.hosts.get(reset.host):
                 self._stale.add(host)
 
     def publish(self, clock: float) -> None:
@@ -56,57 +56,59 @@ class HostSlow(Detector):
         self._stale.difference_update(expired.hosts)
 
     def _judge(self, host: Host, clock: float) -> None:
-        case, subject = self.case, {"host": host.name}
-        reset, finding = case.docket.reset_time(subject), case.book.current(KIND, subject)
+        state, subject = self.state, {"host": host.name}
+        reset, finding = state.lifecycle.reset_time(subject), state.findings.current(KIND, subject)
         if finding and reset >= finding.since:
-            case.book.close(finding, "reset", clock)
-        recent = self._timed(case.timeline.since(math.inf, host, _MOST_LEGS))
-        legs = [leg for leg in recent if leg.first_time > reset]
-        if len(legs) < _LEAST_LEGS:
+            state.findings.close(finding, "reset", clock)
+        recent = self._timed(state.timeline.since(math.inf, host, _MOST_PARTS))
+        parts = [part for part in recent if part.first_time > reset]
+        if len(parts) < _LEAST_PARTS:
             return
-        excess, spread, legs = self._against_peers(legs)
-        if len(legs) < _LEAST_LEGS:
+        excess, spread, parts = self._against_peers(parts)
+        if len(parts) < _LEAST_PARTS:
             return
-        if np.median(excess[-_LEAST_LEGS - 1 :]) < self._least / 2:
-            case.docket.close(KIND, subject, "recovered", clock)
+        if np.median(excess[-_LEAST_PARTS - 1 :]) < self._least / 2:
+            state.lifecycle.close(KIND, subject, "recovered", clock)
             return
         quick = np.flatnonzero(excess < self._least / 2)
         start = int(quick[-1]) + 1 if len(quick) else 0
-        slow, ratio = legs[start:], float(np.median(excess[start:])) if legs[start:] else 0.0
-        occasions = {leg.change_name or leg.run.name for leg in slow}
-        if len(occasions) < _LEAST_LEGS or ratio < self._least:
+        slow, ratio = parts[start:], float(np.median(excess[start:])) if parts[start:] else 0.0
+        occasions = {part.change_name or part.run.name for part in slow}
+        if len(occasions) < _LEAST_PARTS or ratio < self._least:
             return
-        if len(slow) * ratio**2 >= 2 * (case.proof + math.log(len(host.legs))) * spread**2:
-            sighting = Sighting(slow[0].first_time, slow[-1].last_time, len(slow))
+        if len(slow) * ratio**2 >= 2 * (state.proof + math.log(len(host.parts))) * spread**2:
+            observation = Observation(slow[0].first_time, slow[-1].last_time, len(slow))
             describe = partial(self._describe, slow, math.exp(ratio))
-            case.docket.report(KIND, subject, clock, sighting, describe)
+            state.lifecycle.report(KIND, subject, clock, observation, describe)
 
-    def _timed(self, legs: list[Leg]) -> list[Leg]:
-        counts = self.case.pace.timed_in([leg.id for leg in legs]).tolist()
-        return [leg for leg, timed in zip(legs, counts, strict=True) if timed >= _LEAST_TIMED]
+    def _timed(self, parts: list[RunPart]) -> list[RunPart]:
+        counts = self.state.pace.timed_in([part.id for part in parts]).tolist()
+        return [part for part, timed in zip(parts, counts, strict=True) if timed >= _LEAST_TIMED]
 
-    def _against_peers(self, legs: list[Leg]) -> tuple[Array, float, list[Leg]]:
-        """How much slower each leg ran than other hosts' legs of its job did lately.
+    def _against_peers(self, parts: list[RunPart]) -> tuple[Array, float, list[RunPart]]:
+        """How much slower each part ran than other hosts' parts of its job did lately.
 
-        Also the spread among those peers, and the legs that had any.
+        Also the spread among those peers, and the parts that had any.
         """
-        pace, host = self.case.pace, legs[0].host
-        around = self.case.timeline.since(legs[-_LEAST_LEGS].first_time, earlier=_MOST_PEERS // 10)
+        pace, host = self.state.pace, parts[0].host
+        around = self.state.timeline.since(
+            parts[-_LEAST_PARTS].first_time, earlier=_MOST_PEERS // 10
+        )
         peers: dict[tuple[str, str], list[int]] = defaultdict(list)
-        for leg in self._timed(around[:_MOST_PEERS]):
-            if leg.host is not host:
-                peers[leg.platform, leg.job].append(leg.id)
-        legs = [leg for leg in legs if (leg.platform, leg.job) in peers]
-        if not legs:
+        for part in self._timed(around[:_MOST_PEERS]):
+            if part.host is not host:
+                peers[part.platform, part.job].append(part.id)
+        parts = [part for part in parts if (part.platform, part.job) in peers]
+        if not parts:
             return np.zeros(0), 0.0, []
-        paces = {job: pace.of_legs(peers[job]) for job in {(g.platform, g.job) for g in legs}}
+        paces = {job: pace.of_parts(peers[job]) for job in {(g.platform, g.job) for g in parts}}
         typical = {job: np.median(some) for job, some in paces.items()}
         spread = robust_spread(np.concatenate([paces[job] - typical[job] for job in paces]))
-        own = pace.of_legs([leg.id for leg in legs])
-        return own - [typical[leg.platform, leg.job] for leg in legs], spread, legs
+        own = pace.of_parts([part.id for part in parts])
+        return own - [typical[part.platform, part.job] for part in parts], spread, parts
 
-    def _describe(self, slow: list[Leg], ratio: float) -> tuple[str, Json]:
-        results = int(self.case.pace.timed_in([leg.id for leg in slow]).sum())
+    def _describe(self, slow: list[RunPart], ratio: float) -> tuple[str, Json]:
+        results = int(self.state.pace.timed_in([part.id for part in slow]).sum())
         facts = {
             "ratio": round(ratio, 2),
             "results": results,

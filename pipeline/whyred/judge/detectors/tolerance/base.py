@@ -9,7 +9,7 @@ from whyred.events.times import span_seconds
 from whyred.judge.detectors.base import Detector
 from whyred.judge.detectors.tolerance.series import Series, series_of
 from whyred.judge.findings.lifecycle import Subject
-from whyred.judge.state import Case
+from whyred.judge.state import JudgeState
 from whyred.store.arrays import Array
 from whyred.store.entities import Test
 from whyred.store.expiry import Expired
@@ -20,7 +20,7 @@ from whyred.store.results import Arrival
 _NEW_READINGS = 0.02
 
 
-class Concern(NamedTuple):
+class Draft(NamedTuple):
     """What a finding should say now. It lapses once `last` is long ago."""
 
     subject: Subject
@@ -36,8 +36,8 @@ class ToleranceDetector(Detector, ABC):
 
     kind: str
 
-    def __init__(self, case: Case) -> None:
-        super().__init__(case)
+    def __init__(self, state: JudgeState) -> None:
+        super().__init__(state)
         self._measured: set[Test] = set()
         self._seen: dict[tuple[Test, Gauge], int] = {}
         self._rows_due: dict[Test, float] = {}
@@ -48,7 +48,7 @@ class ToleranceDetector(Detector, ABC):
         """Whether the readings from index `seen` on are worth a look. It must be cheap."""
 
     @abstractmethod
-    def concerns(self, test: Test, series: list[Series]) -> list[Concern]: ...
+    def drafts(self, test: Test, series: list[Series]) -> list[Draft]: ...
 
     def notice(self, arrival: Arrival) -> None:
         self._measured |= arrival.measured
@@ -65,8 +65,8 @@ class ToleranceDetector(Detector, ABC):
         self._measured, self._review_all = set(), False
         for test in sorted(due, key=lambda test: test.id):
             self._rows_due[test] = len(test.rows) * (1 + _NEW_READINGS)
-            concerns = self.concerns(test, series_of(self.case, test))
-            self._reconcile(concerns, findings.get(test, []), clock)
+            drafts = self.drafts(test, series_of(self.state, test))
+            self._reconcile(drafts, findings.get(test, []), clock)
 
     def forget(self, expired: Expired) -> None:
         self._measured -= set(expired.tests)
@@ -74,16 +74,16 @@ class ToleranceDetector(Detector, ABC):
 
     def _open_findings(self, clock: float) -> dict[Test, list[Finding]]:
         findings = defaultdict(list)
-        for finding in self.case.book.open_findings(self.kind):
-            if test := self.case.docket.test_of(finding.subject):
+        for finding in self.state.findings.open_findings(self.kind):
+            if test := self.state.lifecycle.test_of(finding.subject):
                 findings[test].append(finding)
             else:
-                self.case.book.close(finding, "lapsed", clock)
+                self.state.findings.close(finding, "lapsed", clock)
         return findings
 
     def _has_news(self, test: Test) -> bool:
         news = False
-        for gauge, readings in self.case.ledger.readings.of(test).items():
+        for gauge, readings in self.state.store.readings.of(test).items():
             seen = self._seen.get((test, gauge), 0)
             self._seen[test, gauge] = len(readings)
             news = news or (len(readings) > seen and self.matters(test, gauge, readings, seen))
@@ -91,41 +91,39 @@ class ToleranceDetector(Detector, ABC):
 
     def _change_ran(self, finding: Finding) -> bool:
         """Whether the finding's change has results that are newer than its evidence."""
-        legs = self.case.ledger.changes.get(finding.subject.get("change", ""))
-        return bool(legs and legs[-1].first_time > finding.memo["last"])
+        parts = self.state.store.changes.get(finding.subject.get("change", ""))
+        return bool(parts and parts[-1].first_time > finding.memo["last"])
 
-    def _reconcile(self, concerns: list[Concern], findings: list[Finding], clock: float) -> None:
-        book = self.case.book
-        oldest = clock - span_seconds(self.case.settings.judge.lapse)
-        current = [concern for concern in concerns if concern.last > oldest]
-        for concern in current:
-            self._publish(concern, clock)
+    def _reconcile(self, drafts: list[Draft], findings: list[Finding], clock: float) -> None:
+        oldest = clock - span_seconds(self.state.settings.judge.lapse)
+        current = [draft for draft in drafts if draft.last > oldest]
+        for draft in current:
+            self._publish(draft, clock)
         on_mainline = {c.subject["measurement"] for c in current if "change" not in c.subject}
         for finding in findings:
-            if any(concern.subject == finding.subject for concern in current):
+            if any(draft.subject == finding.subject for draft in current):
                 continue
             if finding.memo["last"] <= oldest:
-                book.close(finding, "lapsed", clock)
+                self.state.findings.close(finding, "lapsed", clock)
             elif "change" in finding.subject and finding.subject["measurement"] in on_mainline:
-                book.close(finding, "explained", clock)
+                self.state.findings.close(finding, "explained", clock)
             else:
-                book.close(finding, "recovered", clock)
+                self.state.findings.close(finding, "recovered", clock)
 
-    def _publish(self, concern: Concern, clock: float) -> None:
-        book = self.case.book
-        finding = book.current(self.kind, concern.subject)
+    def _publish(self, draft: Draft, clock: float) -> None:
+        finding = self.state.findings.current(self.kind, draft.subject)
         if finding is None:
-            book.open(
+            self.state.findings.open(
                 self.kind,
-                concern.subject,
+                draft.subject,
                 clock=clock,
-                since=concern.since,
-                summary=concern.summary,
-                evidence=concern.evidence,
-                group=concern.group,
-                memo={"last": concern.last},
+                since=draft.since,
+                summary=draft.summary,
+                evidence=draft.evidence,
+                group=draft.group,
+                memo={"last": draft.last},
             )
-        elif (finding.summary, finding.memo["last"]) != (concern.summary, concern.last):
-            finding.summary, finding.evidence = concern.summary, concern.evidence
-            finding.memo["last"] = concern.last
-            book.revised(finding)
+        elif (finding.summary, finding.memo["last"]) != (draft.summary, draft.last):
+            finding.summary, finding.evidence = draft.summary, draft.evidence
+            finding.memo["last"] = draft.last
+            self.state.findings.revised(finding)

@@ -8,12 +8,12 @@ from typing import NamedTuple
 
 from whyred.events.finding import Json
 from whyred.events.wire import spell_number
-from whyred.judge.detectors.tolerance.base import Concern, ToleranceDetector
+from whyred.judge.detectors.tolerance.base import Draft, ToleranceDetector
 from whyred.judge.detectors.tolerance.series import Point, Series
 from whyred.judge.findings import evidence
 from whyred.judge.findings.lifecycle import group_of
 from whyred.judge.history.lineage import source
-from whyred.judge.state import Case
+from whyred.judge.state import JudgeState
 from whyred.store.arrays import Array
 from whyred.store.entities import Test
 from whyred.store.expiry import Expired
@@ -43,8 +43,8 @@ class _Raise(NamedTuple):
 class ToleranceLoosened(ToleranceDetector):
     kind = "tolerance_loosened"
 
-    def __init__(self, case: Case) -> None:
-        super().__init__(case)
+    def __init__(self, state: JudgeState) -> None:
+        super().__init__(state)
         # The newest limit of each name, dtype, platform and mainline branch, as last judged.
         self._usual: dict[Test, dict[tuple[str, ...], float]] = {}
 
@@ -53,16 +53,16 @@ class ToleranceLoosened(ToleranceDetector):
         if (limits == limits[0]).all():
             return False
         widest: dict[float, float] = {}
-        for _, _, limit, leg_id, _ in readings[seen:].tolist():
-            widest[leg_id] = max(limit, widest.get(leg_id, limit))
+        for _, _, limit, part_id, _ in readings[seen:].tolist():
+            widest[part_id] = max(limit, widest.get(part_id, limit))
         usual = self._usual.get(test, {})
-        for leg_id, limit in widest.items():
-            leg = self.case.ledger.legs[int(leg_id)]
-            if limit != usual.get((*gauge, leg.platform, self.case.lineage.branch(leg))):
+        for part_id, limit in widest.items():
+            part = self.state.store.parts[int(part_id)]
+            if limit != usual.get((*gauge, part.platform, self.state.lineage.branch(part))):
                 return True
         return False
 
-    def concerns(self, test: Test, series: list[Series]) -> list[Concern]:
+    def drafts(self, test: Test, series: list[Series]) -> list[Draft]:
         self._usual[test] = {
             (each.name, each.dtype, each.platform, branch): points[-1].limit
             for each in series
@@ -73,7 +73,7 @@ class ToleranceLoosened(ToleranceDetector):
             for key, name, found in _raises(each):
                 raises[each.name, key, name].append(found)
         return [
-            self._concern(test, {"measurement": measurement} | ({key: name} if name else {}), found)
+            self._draft(test, {"measurement": measurement} | ({key: name} if name else {}), found)
             for (measurement, key, name), found in raises.items()
         ]
 
@@ -81,23 +81,23 @@ class ToleranceLoosened(ToleranceDetector):
         super().forget(expired)
         self._usual.clear()
 
-    def _concern(self, test: Test, keys: dict[str, str], raises: list[_Raise]) -> Concern:
+    def _draft(self, test: Test, keys: dict[str, str], raises: list[_Raise]) -> Draft:
         first = min((found.raised[0] for found in raises), key=lambda point: point.time)
         change = next((found.change for found in raises if found.change), "")
         facts = {
             "change": change,
             "branch": first.branch,
-            "commit": first.leg.commit,
-            "run": first.leg.run.name,
-            "url": first.leg.url,
+            "commit": first.part.commit,
+            "run": first.part.run.name,
+            "url": first.part.url,
             "needed": all(found.needed for found in raises),
             "limits": [_limit_facts(found) for found in raises],
         }
         # A change matters while it runs; once merged, the raise is news for a while only.
         last = max(found.raised[-1 if "change" in keys else 0].time for found in raises)
-        group = group_of(self.case.ledger.project, self.kind, change or source(first.leg))
-        summary = _summary(test, change, first.leg.commit, raises)
-        return Concern(test.subject | keys, first.time, last, summary, facts, group)
+        group = group_of(self.state.store.project, self.kind, change or source(first.part))
+        summary = _summary(test, change, first.part.commit, raises)
+        return Draft(test.subject | keys, first.time, last, summary, facts, group)
 
 
 def _raises(series: Series) -> Iterator[tuple[str, str, _Raise]]:
@@ -120,7 +120,7 @@ def _on_mainline(series: Series, points: list[Point]) -> _Raise | None:
         return None
     # The change that brought it is the first to have run with it.
     tried = (p for p in series.points if p.limit == limit and p.time <= raised[0].time)
-    change = next((point.leg.change_name for point in tried), "")
+    change = next((point.part.change_name for point in tried), "")
     return _Raise(
         series, old_limit, raised, _errors(points + series.changes.get(change, [])), change
     )
@@ -132,7 +132,7 @@ def _in_change(series: Series, change: str) -> _Raise | None:
     # A project that tests only changes has the earlier ones as its history.
     history = series.under(change) or [p for p in series.points if p.time < raised[0].time]
     # A change that is behind mainline may hold a limit that mainline has lowered since.
-    base = [point for point in history if point.leg.commit == own[-1].leg.base != ""]
+    base = [point for point in history if point.part.commit == own[-1].part.base != ""]
     inherited = base + history[-1:] if base else history
     old_limit = max((point.limit for point in inherited), default=math.inf)
     if not own[-1].limit > old_limit * _margin(history):

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from whyred.judge.state import Case
+from whyred.judge.state import JudgeState
 from whyred.store.arrays import Array
-from whyred.store.entities import Leg, Test
+from whyred.store.entities import RunPart, Test
 
 # Of a long series only these are read: its start, its end, its worst errors, and the first run
 # with each of its widest limits.
@@ -21,7 +21,7 @@ class Point(NamedTuple):
     value: float
     share: float
     limit: float
-    leg: Leg
+    part: RunPart
     branch: str
 
 
@@ -45,18 +45,18 @@ class Series(NamedTuple):
         """The mainline that a change goes into, or all of it if that is unknown."""
         if points := self.mainline.get(self.changes[change][-1].branch):
             return points
-        return [point for point in self.points if point.leg.mainline]
+        return [point for point in self.points if point.part.mainline]
 
 
-def series_of(case: Case, test: Test) -> list[Series]:
+def series_of(state: JudgeState, test: Test) -> list[Series]:
     found: dict[tuple[str, str, str], Series] = {}
-    for (name, dtype), readings in case.ledger.readings.of(test).items():
-        for point in _points(readings, case):
-            key = (name, dtype, point.leg.platform)
+    for (name, dtype), readings in state.store.readings.of(test).items():
+        for point in _points(readings, state):
+            key = (name, dtype, point.part.platform)
             if key not in found:
                 found[key] = Series(*key, [], {}, {})
             found[key].points.append(point)
-            if change := point.leg.change_name:
+            if change := point.part.change_name:
                 found[key].changes.setdefault(change, []).append(point)
             else:
                 found[key].mainline.setdefault(point.branch, []).append(point)
@@ -70,15 +70,15 @@ def shares(readings: Array) -> Array:
     return np.where(readings["value"] == 0, 0, np.where(np.isnan(share), math.inf, share))
 
 
-def _points(readings: Array, case: Case) -> list[Point]:
+def _points(readings: Array, state: JudgeState) -> list[Point]:
     readings = readings[readings["limit"] >= 0]
     if not len(readings):
         return []
     share = shares(readings)
-    by_leg = np.lexsort((-share, readings["leg"]))
-    starts = np.flatnonzero(np.diff(readings["leg"][by_leg], prepend=-1))
-    worst = by_leg[starts]
-    limits = np.maximum.reduceat(readings["limit"][by_leg], starts)
+    by_part = np.lexsort((-share, readings["part"]))
+    starts = np.flatnonzero(np.diff(readings["part"][by_part], prepend=-1))
+    worst = by_part[starts]
+    limits = np.maximum.reduceat(readings["limit"][by_part], starts)
     times, values = readings["time"][worst], np.abs(readings["value"][worst])
     order = np.argsort(times, kind="stable")
     keep = np.zeros(len(order), bool)
@@ -86,6 +86,6 @@ def _points(readings: Array, case: Case) -> list[Point]:
     keep[np.argsort(np.where(np.isfinite(values), values, 0))[-_WORST:]] = True
     keep[order[np.unique(limits[order], return_index=True)[1][-_WORST:]]] = True
     order = order[keep[order]]
-    legs = [case.ledger.legs[int(leg_id)] for leg_id in readings["leg"][worst[order]].tolist()]
+    parts = [state.store.parts[int(part_id)] for part_id in readings["part"][worst[order]].tolist()]
     columns = (column[order].tolist() for column in (times, values, share[worst], limits))
-    return list(map(Point, *columns, legs, map(case.lineage.branch, legs)))
+    return list(map(Point, *columns, parts, map(state.lineage.branch, parts)))

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from whyred.events.finding import Json
 from whyred.events.times import format_time
 from whyred.events.wire import spell_number
-from whyred.judge.detectors.tolerance.base import Concern, ToleranceDetector
+from whyred.judge.detectors.tolerance.base import Draft, ToleranceDetector
 from whyred.judge.detectors.tolerance.series import Point, Series, shares
 from whyred.judge.findings import evidence
 from whyred.judge.findings.lifecycle import Subject
@@ -33,19 +33,19 @@ class ToleranceTight(ToleranceDetector):
     kind = "tolerance_tight"
 
     def matters(self, test: Test, gauge: Gauge, readings: Array, seen: int) -> bool:
-        settings = self.case.settings.tolerance
+        settings = self.state.settings.tolerance
         new = readings[seen:].tolist()
         if all(abs(value) < settings.tight * limit for _, value, limit, *_ in new):
             return False
         share = shares(readings)
         return bool(share[seen:].max() >= share.min() + settings.drift)
 
-    def concerns(self, test: Test, series: list[Series]) -> list[Concern]:
+    def drafts(self, test: Test, series: list[Series]) -> list[Draft]:
         """One for each measurement and change, about the series that is nearest its limit."""
-        worst: dict[frozenset[tuple[str, str]], Concern] = {}
+        worst: dict[frozenset[tuple[str, str]], Draft] = {}
         drifts = [found for each in series for found in self._drifts(test, each)]
         for subject, drift in sorted(drifts, key=lambda found: found[1].share):
-            worst[frozenset(subject.items())] = _concern(test, subject, drift)
+            worst[frozenset(subject.items())] = _draft(test, subject, drift)
         return list(worst.values())
 
     def _drifts(self, test: Test, series: Series) -> Iterator[tuple[Subject, _Drift]]:
@@ -59,13 +59,13 @@ class ToleranceTight(ToleranceDetector):
                 yield subject | {"change": change}, drift
 
     def _over_time(self, subject: Subject, series: Series, points: list[Point]) -> _Drift | None:
-        settings = self.case.settings.tolerance
+        settings = self.state.settings.tolerance
         recent = points[-_RECENT:]
         oldest = points[:-_RECENT][: min(max(len(points) // 3, _LEAST_EARLIER), _MOST_EARLIER)]
         if len(oldest) < _LEAST_EARLIER:
             return None
         share, earlier = _typical(recent), _typical(oldest)
-        if self.case.book.current(self.kind, subject):
+        if self.state.findings.current(self.kind, subject):
             # It stays open as the test starts to fail, and until the error is well clear.
             tight = share >= settings.tight - settings.drift / 2 and share > earlier
         else:
@@ -79,9 +79,9 @@ class ToleranceTight(ToleranceDetector):
         return _Drift(series, share, earlier, since, points)
 
     def _by_change(self, series: Series, change: str) -> _Drift | None:
-        settings = self.case.settings.tolerance
+        settings = self.state.settings.tolerance
         own = series.changes[change]
-        newest = [point for point in own if point.leg.commit == own[-1].leg.commit]
+        newest = [point for point in own if point.part.commit == own[-1].part.commit]
         share = _typical(newest)
         if not settings.tight <= share <= 1:
             return None
@@ -103,7 +103,7 @@ def _upper(points: list[Point]) -> float:
     return passing[len(passing) * 19 // 20] if passing else 1
 
 
-def _concern(test: Test, subject: Subject, drift: _Drift) -> Concern:
+def _draft(test: Test, subject: Subject, drift: _Drift) -> Draft:
     series, newest, change = drift.series, drift.points[-1], subject.get("change", "")
     summary = (
         f"{series.name} of {evidence.label(test)}{series.label} is at {drift.share:.0%} of its "
@@ -121,7 +121,7 @@ def _concern(test: Test, subject: Subject, drift: _Drift) -> Concern:
         "earlier_share": spell_number(drift.earlier_share),
         "readings": [_reading(point) for point in _spread(drift.points)],
     }
-    return Concern(subject, drift.since, newest.time, summary, facts)
+    return Draft(subject, drift.since, newest.time, summary, facts)
 
 
 def _spread(points: list[Point]) -> list[Point]:
@@ -135,6 +135,6 @@ def _reading(point: Point) -> Json:
         "time": format_time(point.time),
         "value": spell_number(point.value),
         "limit": spell_number(point.limit),
-        "run": point.leg.run.name,
-        "commit": point.leg.commit,
+        "run": point.part.run.name,
+        "commit": point.part.commit,
     }
