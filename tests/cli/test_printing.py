@@ -7,7 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from tests.support.answers import HOSTILE, ask, failure, raise_finding, ruled, whole_run
+from tests.support.answers import HOSTILE, ask, raise_finding, whole_run
+from tests.support.causes import failure, judged
 from whyred.cli.printing.document import Document, DocumentSection, Item
 from whyred.cli.printing.explanations import explain_change, explain_run
 from whyred.cli.printing.markdown import to_markdown
@@ -63,16 +64,18 @@ def test_text_cannot_steer_a_terminal_or_a_ci_log(text, capsys):
 
 
 def test_failures_that_are_alike_share_their_reason(capsys):
-    events = whole_run(*(failure("host", test=f"test_{n}") for n in range(8)), failure("change"))
-    print_text(explain_run(ask(ruled(events), "run", run="1"), SERVER))
+    events = whole_run(
+        *(failure("host", test=f"test_{n}") for n in range(8)), failure("change"), change="7"
+    )
+    print_text(explain_run(ask(judged(events), "run", run="1"), SERVER))
     printed = capsys.readouterr().out
     assert printed.index("Caused by the change (1)") < printed.index("Caused by a machine (8)")
-    assert printed.count("It is so.") == 2
+    assert printed.count("failed tests that pass on other hosts") == 1
     assert "and 3 more" in printed
 
 
 def test_a_change_shows_its_tolerances():
-    project = ruled(whole_run(change="7"))
+    project = judged(whole_run(change="7"))
     for kind in ("tolerance_tight", "tolerance_loosened"):
         raise_finding(project, kind, evidence={"change": "7"}, test="t", measurement="error")
     markdown = to_markdown(explain_change(ask(project, "change", change=7), SERVER))

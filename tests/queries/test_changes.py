@@ -1,6 +1,7 @@
 import pytest
 
-from tests.support.answers import ask, failure, raise_finding, ruled, whole_run
+from tests.support.answers import ask, raise_finding, whole_run
+from tests.support.causes import failure, judged
 from tests.support.events import START, result, run_end
 from whyred.events.errors import NotFoundError
 from whyred.events.times import DAY, HOUR
@@ -14,7 +15,7 @@ def push(run, hour, *results, commit="aaaaaaaaaa", **fields):
 
 
 def verdict(events, settings=None, **query):
-    change = ask(ruled(events, settings), "change", change="7", **query)
+    change = ask(judged(events, settings), "change", change="7", **query)
     return change["state"], change["gate"]["decision"]
 
 
@@ -45,7 +46,7 @@ def test_a_commit_can_be_named_and_must_have_results():
     [
         push("1", 0, failure("host")),
         push("1", 0, status="cancelled"),
-        push("1", 0, failure("unknown", test="(job)", outcome="error")),
+        push("1", 0, failure("change", test="(job)", outcome="error")),
     ],
 )
 def test_a_new_run_of_the_job_replaces_the_old(first):
@@ -53,12 +54,12 @@ def test_a_new_run_of_the_job_replaces_the_old(first):
 
 
 def test_a_green_job_does_not_hide_a_red_one():
-    red = push("1", 0, failure("change"), job="gpu")
+    red = push("1", 0, failure("unknown"), job="gpu")
     change = ask(
-        ruled(red + push("2", 1, result(test="test_change"), job="cpu")), "change", change=7
+        judged(red + push("2", 1, result(test="test_unknown"), job="cpu")), "change", change=7
     )
     assert change["state"] == "red"
-    assert change["gate"]["reason"].startswith("In the run 1, the change is to blame")
+    assert change["gate"]["reason"].startswith("In the run 1, nothing known explains")
 
 
 def test_a_shard_does_not_hide_another_of_the_same_job():
@@ -106,7 +107,7 @@ def test_excused_failures_go_stale_too_and_blamed_ones_stay_red():
 
 
 def test_it_has_the_findings_whose_subject_or_evidence_names_it():
-    project = ruled(push("1", 0))
+    project = judged(push("1", 0))
     raise_finding(project, "change_failing", change="7")
     raise_finding(project, "tolerance_loosened", evidence={"change": "7"}, test="a")
     raise_finding(project, "tolerance_tight", evidence={"change": "8"}, test="a")

@@ -1,11 +1,26 @@
 import pytest
 
-from tests.support.answers import ask, failure, ruled, whole_run
+from tests.support.answers import ask, project_of, whole_run
+from tests.support.causes import failure, judged, outage
 from tests.support.events import START, result, run_end
+from whyred.events.finding import Verdict
+from whyred.events.times import DAY
+from whyred.judge.attribution import Blame, Rank
+from whyred.judge.detectors.base import Detector
+from whyred.judge.detectors.registry import DETECTORS
+
+
+def run_with(*causes):
+    """One run with a failure of each cause. Only a change's results can be the change's fault."""
+    failures = {
+        "fleet": outage(),
+        "change": [failure("change", change="7", base="c47")],
+    }
+    return whole_run(*(each for cause in causes for each in failures.get(cause, [failure(cause)])))
 
 
 def decision(events):
-    return ask(ruled(events), "run", run="1")["gate"]["decision"]
+    return ask(judged(events), "run", run="1")["gate"]["decision"]
 
 
 @pytest.mark.parametrize(
@@ -20,11 +35,23 @@ def decision(events):
         (["unknown", "flaky"], "fail"),
         (["change", "host"], "fail"),
         (["unknown", "fleet"], "fail"),
-        (["cosmic_ray"], "fail"),
     ],
 )
 def test_the_gravest_cause_decides(causes, expected):
-    assert decision(whole_run(*map(failure, causes))) == expected
+    assert decision(run_with(*causes)) == expected
+
+
+def test_a_cause_that_the_gate_does_not_know_fails(monkeypatch):
+    class CosmicRay(Detector):
+        name, rank = "cosmic_ray", Rank.CASCADE
+
+        def notice(self, arrival):
+            blame = Blame(self.rank, lambda _: Verdict("cosmic_ray", "A bit flipped."))
+            self.state.blames.take(arrival.failures, blame)
+
+    monkeypatch.setattr("whyred.judge.judge.DETECTORS", (*DETECTORS, CosmicRay))
+    run = ask(project_of(whole_run(result(outcome="fail"))), "run", run="1")
+    assert (run["causes"], run["gate"]["decision"]) == ({"cosmic_ray": 1}, "fail")
 
 
 @pytest.mark.parametrize(
@@ -62,7 +89,7 @@ def test_code_that_was_not_tested_never_passes(events):
 
 
 def test_an_error_in_a_test_that_has_passed_hides_nothing():
-    earlier = result(run="0", test="test_broken")
+    earlier = result(run="0", test="test_broken", time=START - 3 * DAY)
     assert decision([earlier, *whole_run(failure("broken", outcome="error"))]) == "pass"
 
 
@@ -93,18 +120,18 @@ def attempt(number, outcome, **fields):
     ],
 )
 def test_a_pass_makes_good_only_its_own_attempts(attempts, standing):
-    failures = ask(ruled(attempts), "run", run="1")["failures"]
+    failures = ask(judged(attempts), "run", run="1")["failures"]
     assert sum(not each["passed_on_retry"] for each in failures) == standing
 
 
 def test_a_run_that_passed_on_a_retry_is_green():
-    run = ask(ruled(whole_run(attempt(1, "fail"), attempt(2, "pass"))), "run", run="1")
+    run = ask(judged(whole_run(attempt(1, "fail"), attempt(2, "pass"))), "run", run="1")
     assert (run["state"], run["gate"]["decision"], run["causes"]) == ("green", "pass", {})
     assert run["outcomes"] == {"pass": 2, "fail": 1}
 
 
 def test_the_gravest_failures_come_first_and_the_gate_hears_those_off_the_page():
-    project = ruled(whole_run(*map(failure, ["flaky", "host", "change", "unknown"])))
+    project = judged(run_with("flaky", "host", "change", "unknown"))
     assert [f["cause"] for f in ask(project, "run", run="1")["failures"]] == [
         "change",
         "unknown",
@@ -116,6 +143,6 @@ def test_the_gravest_failures_come_first_and_the_gate_hears_those_off_the_page()
 
 
 def test_a_cancelled_run_is_settled_once_its_results_are_in():
-    assert ask(ruled(whole_run(status="cancelled")), "run", run="1")["settled"]
-    assert not ask(ruled([result(), run_end(results=2)]), "run", run="1")["settled"]
-    assert not ask(ruled([result()]), "run", run="1")["settled"]
+    assert ask(judged(whole_run(status="cancelled")), "run", run="1")["settled"]
+    assert not ask(judged([result(), run_end(results=2)]), "run", run="1")["settled"]
+    assert not ask(judged([result()]), "run", run="1")["settled"]

@@ -1,7 +1,8 @@
-"""Projects for the tests of answers, with causes and findings that the test dictates."""
+"""Projects for the tests of answers, with findings that the test dictates."""
+
+from collections import Counter
 
 from tests.support.events import START, Stages, result, run_end
-from whyred.events.finding import Verdict
 from whyred.queries import answer
 
 HOSTILE = (
@@ -14,22 +15,13 @@ def project_of(events, settings=None):
     return Stages(settings).send(events)
 
 
-def ruled(events, settings=None):
-    """A project in which each failure's cause is its message."""
-    project = project_of(events, settings)
-    project.judge.explain = lambda failure: Verdict(failure.message or "unknown", "It is so.")
-    return project
-
-
-def failure(cause, **fields):
-    return result(**{"test": f"test_{cause}", "outcome": "fail", "message": cause} | fields)
-
-
 def whole_run(*results, status="finished", **shared):
     """One passing test and these results, all with the `shared` fields, and the run's end."""
     events = [event | shared for event in (result(test="test_fine"), *results)]
-    where = {key: events[0][key] for key in ("project", "run", "host", "time")}
-    return [*events, run_end(**where, status=status, results=len(events))]
+    where = {key: events[0][key] for key in ("project", "run", "time")}
+    hosts = Counter(event["host"] for event in events)
+    ends = [run_end(**where, host=host, status=status, results=n) for host, n in hosts.items()]
+    return [*events, *ends]
 
 
 def ask(project, question, **parameters):

@@ -129,7 +129,9 @@ def slow_test_and_slow_host():
 def crashing_test():
     crash = Fault("test_crashing", {"test": T0}, lambda attempt: attempt.test == T0, 0.1)
     crash.outcome = "crash"
-    return play(Shape(), open=[crash])
+    whole = play(Shape(), open=[crash])
+    crashed = [event.id for event in whole.events if event.outcome == "crash"]
+    return whole._replace(causes=dict.fromkeys(crashed, "flaky"))
 
 
 @scenario()

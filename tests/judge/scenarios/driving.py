@@ -1,6 +1,7 @@
 """Ways to put a scenario's events before the judge."""
 
 from functools import cache
+from statistics import fmean
 
 import msgspec
 import numpy as np
@@ -8,6 +9,7 @@ import numpy as np
 from benchmarks.accuracy.world import PROJECT
 from tests.judge.scenarios.catalogue import SCENARIOS
 from whyred.events.finding import Finding
+from whyred.events.model import FAILURES
 from whyred.settings import Settings
 from whyred.stages.project import Project
 from whyred.stages.replay import replay
@@ -61,10 +63,26 @@ def findings(project):
 
 
 def share_right(scenario, project):
-    """Of the failures with a known cause, the share that the judge gives it."""
-    verdicts = [
-        project.judge.explain(failure).cause == scenario.causes[failure.id]
-        for failure in project.store.failures
-        if failure.id in scenario.causes
+    """Of the failures with a known cause, the share that the judge gives it.
+
+    Each of them that is inside the windows must be in the project, and there must be some.
+    """
+    stored = {failure.id: failure for failure in project.store.failures}
+    due = [
+        event.id
+        for event in scenario.events
+        if getattr(event, "id", "") in scenario.causes and event.time >= project.horizon
     ]
-    return sum(verdicts) / len(verdicts) if verdicts else 1
+    assert due, "no failure has a known cause, so there is nothing to score"
+    return fmean(project.judge.explain(stored[key]).cause == scenario.causes[key] for key in due)
+
+
+def check_causes(scenario, project):
+    """Where no fault that whyred knows is behind the failures, none may be excused."""
+    if scenario.causes:
+        assert share_right(scenario, project) >= 0.9
+    else:
+        failed = [event for event in scenario.events if event.outcome in FAILURES]
+        causes = [project.judge.explain(failure).cause for failure in project.store.failures]
+        assert len(causes) == len(failed)
+        assert not {"flaky", "broken"}.intersection(causes)

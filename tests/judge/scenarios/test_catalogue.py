@@ -6,7 +6,7 @@ import pytest
 
 from benchmarks.accuracy.world import PROJECT
 from tests.judge.scenarios.catalogue import CLEAR_CUT, SCENARIOS, check, named
-from tests.judge.scenarios.driving import built, fed, findings, replayed, restarted, share_right
+from tests.judge.scenarios.driving import built, check_causes, fed, findings, replayed, restarted
 
 pytestmark = pytest.mark.slow
 
@@ -25,7 +25,7 @@ def test_each_fault_is_named_once_and_nothing_else_is(name):
     raised = [finding.to_json() for finding in replay.findings]
     check(scenario, raised)
     assert sorted(named(each) for each in raised if each["closed"]) == sorted(scenario.closed)
-    assert share_right(scenario, replay.projects[PROJECT]) >= 0.9
+    check_causes(scenario, replay.projects[PROJECT])
 
 
 @pytest.mark.parametrize("name", CLEAR_CUT)
@@ -36,7 +36,7 @@ def test_the_order_of_arrival_changes_nothing(name, order, parts):
     scenario = built(name)
     project = fed(order(scenario.events), len(scenario.events) // parts + 1)
     check(scenario, findings(project))
-    assert share_right(scenario, project) >= 0.9
+    check_causes(scenario, project)
 
 
 @pytest.mark.parametrize("name", SCENARIOS)
@@ -46,4 +46,4 @@ def test_a_restart_neither_reopens_nor_closes(name):
     assert [(each["id"], each["closed"]) for each in findings(successor)] == [
         (each["id"], each["closed"]) for each in findings(project)
     ]
-    assert share_right(scenario, successor) >= 0.9
+    check_causes(scenario, successor)
