@@ -9,7 +9,7 @@ import pytest
 
 from tests.support.reading import RECORDED, WRITTEN, Read, read
 from whyred.events.wire import decode_event, encode_event
-from whyred.readers.live import LiveReader
+from whyred.readers.console.live import LiveReader
 from whyred.readers.reading import ReadOptions
 
 ROUNDS = int(os.environ.get("WHYRED_TEST_FUZZ_ROUNDS", "40"))

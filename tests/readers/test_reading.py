@@ -7,7 +7,7 @@ import time
 
 import pytest
 
-from tests.support.reading import RECORDED, WRITTEN, Read, read, read_files
+from tests.support.reading import RECORDED, WRITTEN, Read, read, read_files, recorded_text
 from whyred.events import limits
 from whyred.events.errors import TooLargeError, WhyredError
 from whyred.events.times import format_time
@@ -164,3 +164,20 @@ def test_the_size_limit_counts_bytes_after_gzip_and_stops_early():
     with pytest.raises(TooLargeError):
         list(read_stream(body, "body", max_bytes=2**20))
     assert body.tell() < len(body.getvalue())
+
+
+@pytest.mark.parametrize(
+    ("content", "cut_at", "tests"),
+    [
+        (recorded_text("pytest/basics.xml"), "test_skipped", ["test_passes", "test_fails"]),
+        ((WRITTEN / "report.trx").read_text("utf-8"), "Totals (1)", ["Shop.CartTests.Größe"]),
+        ((WRITTEN / "report.ctrf.json").read_text("utf-8"), "pays", ["logs in"]),
+    ],
+    ids=["junit", "trx", "ctrf"],
+)
+def test_a_report_cut_short_gives_the_results_before_the_cut(content, cut_at, tests):
+    found = read(content[: content.index(cut_at)])
+    assert found.column("test") == tests
+    (problem,) = found.problems
+    assert (problem.severity, problem.cut) == ("error", True)
+    assert "cut short" in problem.message

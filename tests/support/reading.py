@@ -26,7 +26,7 @@ class Read(NamedTuple):
         return rows if len(fields) > 1 else [value for (value,) in rows]
 
     @property
-    def verdicts(self):
+    def outcomes(self):
         return self.column("test", "outcome")
 
     @property

@@ -13,7 +13,7 @@ from whyred.events.wire import BOM, encode_event
 from whyred.readers.assembly import Assembler
 from whyred.readers.options import FILLS, ReadOptions
 from whyred.readers.otlp import protobuf
-from whyred.readers.otlp.messages import from_json, from_protobuf
+from whyred.readers.otlp.export import from_json, from_protobuf
 from whyred.readers.otlp.spans import cases_of
 from whyred.readers.problems import Problem
 from whyred.web.bodies import MEGABYTE

@@ -63,7 +63,7 @@ def test_a_timestamp_dates_the_result(style):
 def test_several_runners_in_one_log_are_all_read():
     noise = "make: Entering directory\nok\nok  \texample.com/pkg\t0.1s\nok: [rig-1]\nPASSED\n"
     found = read(noise + noise.join(map(recorded_text, CONSOLES)) + noise)
-    assert found.verdicts == [verdict for name in CONSOLES for verdict in recorded(name).verdicts]
+    assert found.outcomes == [verdict for name in CONSOLES for verdict in recorded(name).outcomes]
     assert not found.problems
 
 
@@ -97,12 +97,12 @@ def test_go():
 
 
 def test_go_test_with_no_final_event_passes_with_its_package():
-    assert recorded("go/benchmark.jsonl").verdicts == [("BenchmarkAdd", "pass")]
+    assert recorded("go/benchmark.jsonl").outcomes == [("BenchmarkAdd", "pass")]
 
 
 def test_go_test_with_no_final_event_crashed_if_the_stream_is_cut():
     found = read("\n".join(recorded_text("go/benchmark.jsonl").splitlines()[:-3]))
-    assert found.verdicts == [("BenchmarkAdd", "crash")]
+    assert found.outcomes == [("BenchmarkAdd", "crash")]
     assert found.problems[0].cut
 
 
@@ -138,7 +138,7 @@ def test_go_whole_second_run_is_no_retry():
 @pytest.mark.parametrize("name", ["ctest.log", "ctest-verbose.log"])
 def test_ctest_counts_its_own_tests_and_quotes_theirs(name):
     found = recorded(f"cpp/{name}")
-    assert sorted(found.verdicts) == sorted(CTEST)
+    assert sorted(found.outcomes) == sorted(CTEST)
     assert "product is off" in found.only("multiplies").message
     assert found.only("hangs").duration == pytest.approx(1, abs=0.5)
     assert not found.problems
@@ -160,19 +160,19 @@ def test_console_and_report_agree_on_names():
 
 def test_googletest_crash():
     found = recorded("cpp/gtest-crash.log")
-    assert found.verdicts[-1] == ("Aborts", "crash")
+    assert found.outcomes[-1] == ("Aborts", "crash")
     assert not found.problems
 
 
 def test_googletest_brief_gives_failures_and_a_warning():
     found = recorded("cpp/gtest-brief.log")
-    assert found.verdicts == [("Multiplies", "fail"), ("Fit/1", "fail")]
+    assert found.outcomes == [("Multiplies", "fail"), ("Fit/1", "fail")]
     assert found.severities == ["warning"]
 
 
 def test_tap_from_node():
     found = recorded("node/node.tap")
-    assert found.verdicts == [
+    assert found.outcomes == [
         ("adds #1", "pass"),
         ("totals", "fail"),
         ("ships", "skip"),
@@ -198,7 +198,7 @@ def test_tap_from_node():
 )
 def test_tap_plans(text, verdicts, severities):
     found = read(text)
-    assert (found.verdicts, found.severities) == (verdicts, severities)
+    assert (found.outcomes, found.severities) == (verdicts, severities)
 
 
 def test_tap_under_prove_takes_the_script_as_suite():
@@ -208,4 +208,4 @@ def test_tap_under_prove_takes_the_script_as_suite():
 
 @pytest.mark.parametrize(("name", "test"), [("hooks.xml", "adds"), ("hooks.tap", "cart adds")])
 def test_a_mocha_hook_is_an_error_of_its_test(name, test):
-    assert recorded(f"node/{name}").verdicts == [(test, "error")]
+    assert recorded(f"node/{name}").outcomes == [(test, "error")]

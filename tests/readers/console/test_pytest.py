@@ -99,7 +99,7 @@ def test_a_test_that_was_collected_twice_is_no_rerun():
 
 @pytest.mark.parametrize("name", ["crash-xdist.log", "crash.xml"])
 def test_a_dead_worker_is_one_crash_and_its_successor_is_heard(name):
-    assert recorded(f"pytest/{name}").verdicts == [
+    assert recorded(f"pytest/{name}").outcomes == [
         ("test_before", "pass"),
         ("test_dies", "crash"),
         ("test_after", "pass"),
@@ -115,7 +115,7 @@ def test_a_worker_that_dies_after_passed_is_one_crash():
 
 def test_a_killed_session_ends_in_a_crash_even_if_another_follows():
     found = read(recorded_text("pytest/crash.log") + recorded_text("pytest/timeout.log"))
-    assert found.verdicts == [
+    assert found.outcomes == [
         ("test_before", "pass"),
         ("test_dies", "crash"),
         ("test_hangs", "timeout"),
@@ -125,13 +125,13 @@ def test_a_killed_session_ends_in_a_crash_even_if_another_follows():
 
 def test_a_log_that_stops_in_a_test_blames_no_test():
     found = read(recorded_text("pytest/crash.log").removesuffix("Killed\n"))
-    assert found.verdicts == [("test_before", "pass")]
+    assert found.outcomes == [("test_before", "pass")]
     assert found.severities == ["note", "error"]
 
 
 def test_a_dying_subprocess_is_not_the_test_dying():
     log = f"{BANNER}t.py::a sh: line 1: 7 Killed  child\nPASSED\n=== 1 passed in 0.1s ===\n"
-    assert read(log).verdicts == [("a", "pass")]
+    assert read(log).outcomes == [("a", "pass")]
 
 
 def test_a_skip_keeps_its_reason():
@@ -140,7 +140,7 @@ def test_a_skip_keeps_its_reason():
 
 def test_a_verdict_glued_to_output_is_found():
     log = f"{BANNER}t.py::a loadingPASSED\nt.py::b FAILEDcleaning\n= 1 failed, 1 passed in 1s =\n"
-    assert read(log).verdicts == [("a", "pass"), ("b", "fail")]
+    assert read(log).outcomes == [("a", "pass"), ("b", "fail")]
 
 
 def test_a_session_quoted_in_captured_output_is_not_read():
@@ -166,7 +166,7 @@ def test_a_module_that_does_not_import_is_one_error(name):
 
 @pytest.mark.parametrize("name", ["timeout.log", "timeout.xml"])
 def test_a_timeout(name):
-    assert recorded(f"pytest/{name}").verdicts == [("test_hangs", "timeout")]
+    assert recorded(f"pytest/{name}").outcomes == [("test_hangs", "timeout")]
 
 
 @pytest.mark.parametrize(

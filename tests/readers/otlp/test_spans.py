@@ -19,7 +19,7 @@ from whyred.events.errors import TooLargeError, WhyredError
 from whyred.events.model import Result
 from whyred.readers.otlp import protobuf
 from whyred.readers.otlp import spans as otlp
-from whyred.readers.otlp.messages import from_json, from_protobuf
+from whyred.readers.otlp.export import from_json, from_protobuf
 from whyred.readers.reading import ReadOptions, read_stream
 
 NAME = {"test.case.name": "t"}

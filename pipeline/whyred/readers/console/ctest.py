@@ -4,14 +4,14 @@ import re
 
 from whyred.events.model import FAILURES, Outcome
 from whyred.readers.case import Case
-from whyred.readers.console.base import NEVER_FINISHED, Console, Parser
+from whyred.readers.console.parser import NEVER_FINISHED, ConsoleState, Parser
 from whyred.readers.messages import Excerpt, joined
 from whyred.readers.values import parse_duration
 
 _START = re.compile(r" +Start +(\d+): (.+)")
 _RESULT = re.compile(r" *(?:\d+/\d+ +)?(?:Test|MemCheck) +#(\d+): (.+)")
-_VERDICT = re.compile(r"\.( ++Passed|[\w ]{0,40}+\*\*\*.*?)(?: ++([\d.,]++) sec)?$")
-_LONGEST_VERDICT = 120
+_STATUS = re.compile(r"\.( ++Passed|[\w ]{0,40}+\*\*\*.*?)(?: ++([\d.,]++) sec)?$")
+_LONGEST_STATUS = 120
 _VERBOSE_OUTPUT = re.compile(r"(\d+): ?(.*)")
 _SUMMARY = re.compile(r"\d+% tests passed(?:, \d+ tests? failed)? out of (\d{1,12})")
 _DISABLED = "***Not Run (Disabled)"
@@ -27,7 +27,7 @@ _OUTCOMES: dict[str, Outcome] = {
 
 
 class CTestParser(Parser):
-    def __init__(self, console: Console) -> None:
+    def __init__(self, console: ConsoleState) -> None:
         super().__init__(console)
         self._in_session = False
         # By test number.
@@ -77,15 +77,15 @@ class CTestParser(Parser):
         self._end_session(exited=exited)
 
     def _on_result(self, number: str, rest: str) -> None:
-        verdict = _VERDICT.search(rest, max(0, len(rest) - _LONGEST_VERDICT))
-        if not verdict:
+        status = _STATUS.search(rest, max(0, len(rest) - _LONGEST_STATUS))
+        if not status:
             return
         self._release()
-        words = verdict[1].strip()
+        words = status[1].strip()
         outcome: Outcome = next((_OUTCOMES[mark] for mark in _OUTCOMES if mark in words), "fail")
         _, output = self._running.pop(number, ("", Excerpt()))
-        case = self.console.case("", rest[: verdict.start()].rstrip("."), outcome)
-        case.duration = parse_duration(verdict[2] or "")
+        case = self.console.case("", rest[: status.start()].rstrip("."), outcome)
+        case.duration = parse_duration(status[2] or "")
         # --repeat runs a test again: after a failure that is a retry, after a pass it is not.
         case.attempt = self._failed_attempts.pop(number, 0) + 1
         if _DISABLED not in words:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import msgspec
 
 from whyred.events.model import FAILURES, Outcome
-from whyred.readers.console.base import NEVER_FINISHED, Console, Parser
+from whyred.readers.console.parser import NEVER_FINISHED, ConsoleState, Parser
 from whyred.readers.messages import Excerpt, joined
 from whyred.readers.problems import rejection
 from whyred.readers.values import parse_duration
@@ -20,7 +20,7 @@ _FRAMING = re.compile(r"=== [A-Z]+ |\s*--- (?:PASS|FAIL|SKIP): ")
 _BUILD_FAILED = re.compile(r"FAIL\s+(\S+) \[(?:build|setup) failed\]")
 
 
-class _Record(msgspec.Struct, rename="pascal"):
+class _GoEvent(msgspec.Struct, rename="pascal"):
     action: str
     time: str | None = None
     package: str = ""
@@ -31,7 +31,7 @@ class _Record(msgspec.Struct, rename="pascal"):
     failed_build: str | None = None
 
 
-_decode = msgspec.json.Decoder(_Record).decode
+_decode = msgspec.json.Decoder(_GoEvent).decode
 
 
 @dataclass
@@ -42,13 +42,13 @@ class _Invocation:
     output: Excerpt = field(default_factory=Excerpt)
     # Tests that failed, each with its attempt.
     failed: dict[str, int] = field(default_factory=dict)
-    mended: set[str] = field(default_factory=set)
+    recovered: set[str] = field(default_factory=set)
     # A rerun of failures, as by gotestsum, runs no test but those that failed before.
     is_rerun: bool = True
 
 
 class GoParser(Parser):
-    def __init__(self, console: Console) -> None:
+    def __init__(self, console: ConsoleState) -> None:
         super().__init__(console)
         self._invocations: dict[str, _Invocation] = {}
         self._failed_before: dict[str, dict[str, int]] = {}
@@ -98,7 +98,7 @@ class GoParser(Parser):
             self._invocations[package] = _Invocation()
         return self._invocations[package]
 
-    def _on_test(self, record: _Record, test: str) -> None:
+    def _on_test(self, record: _GoEvent, test: str) -> None:
         invocation = self._invocation(record.package)
         if record.action == "run":
             invocation.running[test] = Excerpt()
@@ -122,10 +122,10 @@ class GoParser(Parser):
         if outcome in FAILURES:
             invocation.failed[test] = case.attempt
         elif earlier:
-            invocation.mended.add(test)
+            invocation.recovered.add(test)
         self.console.found.append(case)
 
-    def _end_package(self, record: _Record) -> None:
+    def _end_package(self, record: _GoEvent) -> None:
         package = record.package
         invocation = self._invocation(package)
         self._end_running(package, invocation, "crash" if record.action == "fail" else "pass")
@@ -134,8 +134,8 @@ class GoParser(Parser):
             message = joined(str(build), str(invocation.output))
             self.console.found.append(self.console.case(package, PACKAGE_TEST, "error", message))
         earlier = self._failed_before.pop(package, {}) if invocation.is_rerun else {}
-        unmended = {test: earlier[test] for test in earlier.keys() - invocation.mended}
-        self._failed_before[package] = unmended | invocation.failed
+        still_failing = {test: earlier[test] for test in earlier.keys() - invocation.recovered}
+        self._failed_before[package] = still_failing | invocation.failed
         del self._invocations[package]
 
     def _end_running(self, package: str, invocation: _Invocation, outcome: Outcome) -> None:

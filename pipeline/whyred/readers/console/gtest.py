@@ -3,7 +3,7 @@
 import re
 
 from whyred.events.model import Outcome
-from whyred.readers.console.base import NEVER_FINISHED, Console, Parser, sudden_end
+from whyred.readers.console.parser import NEVER_FINISHED, ConsoleState, Parser, sudden_end
 from whyred.readers.messages import Excerpt, joined
 
 # Not anchored: a test's output may lack its line end.
@@ -14,11 +14,11 @@ _OUTCOMES: dict[str, Outcome] = {"OK": "pass", "FAILED": "fail", "SKIPPED": "ski
 
 
 class GoogleTestParser(Parser):
-    def __init__(self, console: Console) -> None:
+    def __init__(self, console: ConsoleState) -> None:
         super().__init__(console)
         self._running = ""
         self._output = Excerpt()
-        # What its output suggests became of it, should no verdict come.
+        # What its output suggests became of it, should no status come.
         self._likely_end: Outcome | None = None
         self._results = 0
         self._awaits_summary = False

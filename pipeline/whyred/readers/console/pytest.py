@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 from whyred.events.model import Outcome
 from whyred.readers.console import pytest_lines as lines
-from whyred.readers.console.base import NEVER_FINISHED, Console, Parser, sudden_end
-from whyred.readers.console.pytest_lines import Verdict
+from whyred.readers.console.parser import NEVER_FINISHED, ConsoleState, Parser, sudden_end
+from whyred.readers.console.pytest_lines import StatusLine
 from whyred.readers.console.pytest_report import ReportPart, is_heading
 from whyred.readers.console.pytest_session import Session
 from whyred.readers.messages import joined
@@ -17,8 +17,8 @@ _TEST_FILES = (".py", ".rst", ".txt", ".md", ".yaml", ".yml", ".ipynb")
 
 
 @dataclass
-class _Current:
-    """Without xdist, the test whose verdict is yet to come. Its output only hints at one."""
+class _RunningTest:
+    """Without xdist, the test whose status is yet to come. Its output only hints at one."""
 
     node: str
     likely_word: str = ""
@@ -28,13 +28,13 @@ class _Current:
 
 
 class PytestParser(Parser):
-    def __init__(self, console: Console) -> None:
+    def __init__(self, console: ConsoleState) -> None:
         super().__init__(console)
         self._session: Session | None = None
-        self._current: _Current | None = None
+        self._current: _RunningTest | None = None
         self._part: ReportPart | None = None
         # Sessions that were in a test when another began: they died, or the test runs pytest.
-        self._outer: list[tuple[Session, _Current]] = []
+        self._outer: list[tuple[Session, _RunningTest]] = []
         self._quoted_sessions = 0
 
     def is_quoting(self) -> bool:
@@ -124,8 +124,8 @@ class PytestParser(Parser):
     def _on_test_line(self, text: str) -> bool:
         if "[gw" in text and self._on_worker_line(text):
             return True
-        if match := lines.NODE_AND_VERDICT.fullmatch(text):
-            self._on_verdict_line(match)
+        if match := lines.NODE_AND_STATUS.fullmatch(text):
+            self._on_status_line(match)
         elif ".py::" in text and (match := lines.SUMMARY_ITEM.fullmatch(text)):
             self._ensure_session().summarise(match["word"], match["rest"])
         elif match := lines.NODE_AND_OUTPUT.fullmatch(text):
@@ -133,21 +133,23 @@ class PytestParser(Parser):
         return bool(match)
 
     def _on_worker_line(self, text: str) -> bool:
-        if match := lines.WORKER_VERDICT.search(text):
+        if match := lines.WORKER_STATUS.search(text):
             session = self._ensure_session()
             session.distributed, self._current = True, None
-            session.judge(Verdict(match["node"], match["word"], match["worker"], match["seconds"]))
+            session.add_status(
+                StatusLine(match["node"], match["word"], match["worker"], match["seconds"])
+            )
         elif match := lines.WORKER_DOWN.search(text):
             self._ensure_session().worker_down(match[1])
         return bool(match)
 
-    def _on_verdict_line(self, match: re.Match[str]) -> None:
+    def _on_status_line(self, match: re.Match[str]) -> None:
         node, session = match["node"], self._ensure_session()
         if self._current and self._current.node != node:
             self._leave_current(session)
         elif self._current and not str(session.running.get(node, "")):
-            session.suspect_subtests(node)
-        self._judge(node, match)
+            session.note_silent_subtests(node)
+        self._on_status(node, match)
 
     def _on_start(self, node: str, output: str | None) -> bool:
         if not node.partition("::")[0].endswith(_TEST_FILES):
@@ -158,7 +160,7 @@ class PytestParser(Parser):
         self._conclude_current()
         session.start(node)
         if not session.distributed and (session.announced or session.verbose or output):
-            self._current = _Current(node)
+            self._current = _RunningTest(node)
         if output:
             self._on_output(output)
         return True
@@ -169,28 +171,30 @@ class PytestParser(Parser):
             # A worker's death is not the session's, so only the CI system's word counts.
             if text.startswith(("##[error]", "ERROR: ")) and (outcome := sudden_end(text)):
                 self._end_suddenly(outcome)
-        elif match := lines.VERDICT_ALONE.fullmatch(text):
-            self._judge(current.node, match)
+        elif match := lines.STATUS_ALONE.fullmatch(text):
+            self._on_status(current.node, match)
             return True
         elif current.node in session.running:
             session.running[current.node].add_line(text)
             if not current.likely_end and (outcome := sudden_end(text)):
-                self._current = _Current(current.node, likely_end=outcome, stamp=self.console.stamp)
-            elif not current.likely_end and (match := lines.VERDICT_IN_OUTPUT.search(text)):
+                self._current = _RunningTest(
+                    current.node, likely_end=outcome, stamp=self.console.stamp
+                )
+            elif not current.likely_end and (match := lines.STATUS_IN_OUTPUT.search(text)):
                 current.likely_word = match[1] or match[2]
         return False
 
-    def _judge(self, node: str, match: re.Match[str]) -> None:
+    def _on_status(self, node: str, match: re.Match[str]) -> None:
         session = self._ensure_session()
-        session.judge(lines.read_verdict(node, match))
-        # A subtest's verdict leaves its test running.
-        self._current = _Current(node) if node in session.running else None
+        session.add_status(lines.read_status(node, match))
+        # A subtest's status leaves its test running.
+        self._current = _RunningTest(node) if node in session.running else None
 
     def _conclude_current(self) -> None:
-        """The session has moved on with no verdict on a line of its own, so take the hints."""
+        """The session has moved on with no status on a line of its own, so take the hints."""
         session, current = self._session, self._current
         if session and current and current.likely_word:
-            session.judge(Verdict(current.node, current.likely_word))
+            session.add_status(StatusLine(current.node, current.likely_word))
             self._current = None
         elif session and current and current.likely_end:
             self._add_unfinished(session, current.node, current.likely_end, current.stamp)
@@ -213,6 +217,6 @@ class PytestParser(Parser):
 
     def _add_unfinished(self, session: Session, node: str, outcome: Outcome, stamp: str) -> None:
         message = joined(NEVER_FINISHED, str(session.running.pop(node, "")))
-        session.add(Verdict(node, ""), outcome, message).time = self.console.dates.read_or_none(
+        session.add(StatusLine(node, ""), outcome, message).time = self.console.dates.read_or_none(
             stamp
         )

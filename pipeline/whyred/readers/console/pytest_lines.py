@@ -8,7 +8,7 @@ from typing import NamedTuple
 _WORD = r"PASSED|FAILED|ERROR|SKIPPED|XFAIL|XPASS|RERUN"
 # pytest 9 describes a subtest after the word, and pytest-subtests did so before it.
 _SUBTEST = r"(?:[(\[].{0,200}?[)\]] )?SUB(?:PASS|FAIL|SKIP|XFAIL)(?:P?ED)?(?:[(\[].{0,200}?[)\]])??"
-_VERDICT = rf"(?P<word>{_WORD}|{_SUBTEST})"
+_STATUS = rf"(?P<word>{_WORD}|{_SUBTEST})"
 _ADDRESS = r"(?:[A-Z]:)?[^\s:\[]++(?<=\w)::[^\s\[]++"
 _NODE = rf"(?P<node>{_ADDRESS}(?:\[.*?\](?:@\S+)?)?)(?: <- \S+)?"
 _SECONDS = r"(?: \[(?P<seconds>\d+\.\d+)s\])?"
@@ -20,16 +20,16 @@ _DASHES = 20
 
 BANNER = re.compile(r"= test session starts =+$")
 HEADING = re.compile(r"={3,}+ (.+?) ={3,}+")
-NODE_AND_VERDICT = re.compile(rf"{_NODE} {_VERDICT}{_TAIL}")
+NODE_AND_STATUS = re.compile(rf"{_NODE} {_STATUS}{_TAIL}")
 NODE_AND_OUTPUT = re.compile(rf"{_NODE}(?: (?P<output>.*))?")
-VERDICT_ALONE = re.compile(rf"{_VERDICT}{_TAIL}")
-# With -s a verdict shares its line with what the test or its teardown prints.
-VERDICT_IN_OUTPUT = re.compile(rf"^(PASSED|FAILED|SKIPPED|XFAIL|XPASS)|({_WORD}) *+{_PROGRESS}?$")
-WORKER_VERDICT = re.compile(
-    rf"\[(?P<worker>gw\d+)\] (?:{_PROGRESS} +)?{_VERDICT}{_SECONDS} {_NODE}(?:$| (?=[^\]]*+$))"
+STATUS_ALONE = re.compile(rf"{_STATUS}{_TAIL}")
+# With -s a status shares its line with what the test or its teardown prints.
+STATUS_IN_OUTPUT = re.compile(rf"^(PASSED|FAILED|SKIPPED|XFAIL|XPASS)|({_WORD}) *+{_PROGRESS}?$")
+WORKER_STATUS = re.compile(
+    rf"\[(?P<worker>gw\d+)\] (?:{_PROGRESS} +)?{_STATUS}{_SECONDS} {_NODE}(?:$| (?=[^\]]*+$))"
 )
 WORKER_DOWN = re.compile(r"\[(gw\d+)\] node down: (?!keyboard-interrupt)")
-SUMMARY_ITEM = re.compile(rf"{_VERDICT}{_SECONDS} (?P<rest>(?:[A-Z]:)?[^\s:\[]+(?:::.*| - .*)?)")
+SUMMARY_ITEM = re.compile(rf"{_STATUS}{_SECONDS} (?P<rest>(?:[A-Z]:)?[^\s:\[]+(?:::.*| - .*)?)")
 FAILURE_TITLE = re.compile(r"_++ (?:ERROR (?:at \w+ of|collecting) )?([^_ ].*?|_\w.*?) _++")
 SECTION_RULE = re.compile(r"-++ (\w.*?) -++")
 WORKER_PLATFORM = re.compile(r"\[gw\d+\] \w+ -- Python ")
@@ -44,7 +44,7 @@ _TOTALS = re.compile(
 )
 
 
-class Verdict(NamedTuple):
+class StatusLine(NamedTuple):
     node: str
     word: str
     worker: str = ""
@@ -52,9 +52,9 @@ class Verdict(NamedTuple):
     message: str = ""
 
 
-def read_verdict(node: str, match: re.Match[str]) -> Verdict:
+def read_status(node: str, match: re.Match[str]) -> StatusLine:
     reason = _REASON_END.sub("", (match["reason"] or "")[:_LONGEST_REASON], count=1)
-    return Verdict(node, match["word"], seconds=match["seconds"], message=reason)
+    return StatusLine(node, match["word"], seconds=match["seconds"], message=reason)
 
 
 def read_totals(text: str) -> dict[str, int] | None:

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 from whyred.events.model import FAILURES, Outcome
 from whyred.readers.case import Case
-from whyred.readers.console.base import Console
-from whyred.readers.console.pytest_lines import Verdict, failure_title, summary_splits
+from whyred.readers.console.parser import ConsoleState
+from whyred.readers.console.pytest_lines import StatusLine, failure_title, summary_splits
 from whyred.readers.messages import Excerpt, joined, refined
 from whyred.readers.naming import split_node_id
 from whyred.readers.values import parse_duration
@@ -20,14 +20,14 @@ _OUTCOMES: dict[str, Outcome] = {
     "XFAIL": "xfail",
     "XPASS": "xpass",
 }
-_GRAVITY = {"error": 1, "fail": 2, "timeout": 2, "crash": 3}
+_SEVERITY = {"error": 1, "fail": 2, "timeout": 2, "crash": 3}
 # Tracebacks come at the session's end. So many results wait for theirs, and so many are kept.
 _WAITING = 30_000
 _TRACEBACKS = 3_000
 
 
 @dataclass(slots=True)
-class _Held:
+class _PendingResult:
     node: str
     case: Case
     # A retry follows, so the session's traceback is not this attempt's.
@@ -35,7 +35,7 @@ class _Held:
 
 
 class Session:
-    def __init__(self, console: Console, *, announced: bool) -> None:
+    def __init__(self, console: ConsoleState, *, announced: bool) -> None:
         self._console = console
         # Its first line was seen, so this is no excerpt.
         self.announced = announced
@@ -43,12 +43,12 @@ class Session:
         self.distributed = False
         # Tests that have started, each with what it has printed.
         self.running: dict[str, Excerpt] = {}
-        self._waiting: deque[_Held] = deque()
+        self._waiting: deque[_PendingResult] = deque()
         # Failures that wait on for their tracebacks, out of order, in a very long session.
-        self._overdue: list[_Held] = []
-        self._by_node: dict[str, _Held] = {}
+        self._overdue: list[_PendingResult] = []
+        self._by_node: dict[str, _PendingResult] = {}
         # By worker: the result that a teardown or a crash may still change.
-        self._open: dict[str, _Held] = {}
+        self._open: dict[str, _PendingResult] = {}
         self._down: set[str] = set()
         self._attempts: dict[str, int] = {}
         self._failed_subtests: set[str] = set()
@@ -69,16 +69,16 @@ class Session:
         """Node ids alone, with no sign of a session around them, may be any list of tests."""
         return list(self.running) if self.announced or self.verbose else []
 
-    def suspect_subtests(self, node: str) -> None:
+    def note_silent_subtests(self, node: str) -> None:
         self._silent_subtests.add(node)
 
     def worker_down(self, worker: str) -> None:
         self._down.add(worker)
 
-    def judge(self, verdict: Verdict) -> None:
-        """Take a verdict printed while the tests run."""
+    def add_status(self, status: StatusLine) -> None:
+        """Take a status printed while the tests run."""
         self.verbose = True
-        node, word, worker = verdict[:3]
+        node, word, worker = status[:3]
         if word not in _OUTCOMES:
             if "SUBFAIL" in word:
                 self._failed_subtests.add(node)
@@ -86,7 +86,7 @@ class Session:
             return
         self.running.pop(node, None)
         self._counts[word] += 1
-        outcome, message = _OUTCOMES[word], verdict.message
+        outcome, message = _OUTCOMES[word], status.message
         if worker in self._down and outcome in FAILURES:
             self._down.remove(worker)
             outcome, message = "crash", f"worker {worker!r} crashed while running {node!r}"
@@ -98,37 +98,41 @@ class Session:
             if word == "RERUN":
                 self._mark_rerun(last)
         else:
-            self.add(verdict, outcome, message)
+            self.add(status, outcome, message)
 
-    def add(self, verdict: Verdict, outcome: Outcome, message: str) -> Case:
-        node = verdict.node
+    def add(self, status: StatusLine, outcome: Outcome, message: str) -> Case:
+        node = status.node
         case = self._console.case(*split_node_id(node), outcome, message)
         if node in self._failed_subtests:
             self._failed_subtests.remove(node)
             _worsen(case, "fail", "")
         case.attempt = self._attempts.pop(node, 1)
-        case.duration = parse_duration(verdict.seconds) if verdict.seconds else None
-        case.fields = {"worker": verdict.worker} if verdict.worker else None
-        held = self._open[verdict.worker] = self._by_node[node] = _Held(node, case)
-        if verdict.word == "RERUN":
-            self._mark_rerun(held)
-        self._waiting.append(held)
+        case.duration = parse_duration(status.seconds) if status.seconds else None
+        case.fields = {"worker": status.worker} if status.worker else None
+        pending = self._open[status.worker] = self._by_node[node] = _PendingResult(node, case)
+        if status.word == "RERUN":
+            self._mark_rerun(pending)
+        self._waiting.append(pending)
         if self._console.live and self.verbose:
             self._release_settled()
         elif len(self._waiting) > _WAITING:
             self._evict(self._waiting.popleft())
         return case
 
-    def _evict(self, held: _Held) -> None:
-        is_only_attempt = held.case.attempt == 1 and not held.rerun
-        if held.case.outcome in FAILURES and is_only_attempt and len(self._overdue) < _TRACEBACKS:
-            self._overdue.append(held)
+    def _evict(self, pending: _PendingResult) -> None:
+        is_only_attempt = pending.case.attempt == 1 and not pending.rerun
+        if (
+            pending.case.outcome in FAILURES
+            and is_only_attempt
+            and len(self._overdue) < _TRACEBACKS
+        ):
+            self._overdue.append(pending)
         else:
-            self._release(held)
+            self._release(pending)
 
-    def _mark_rerun(self, held: _Held) -> None:
-        held.rerun = True
-        self._attempts[held.node] = held.case.attempt + 1
+    def _mark_rerun(self, pending: _PendingResult) -> None:
+        pending.rerun = True
+        self._attempts[pending.node] = pending.case.attempt + 1
 
     def summarise(self, word: str, rest: str) -> None:
         """Take a line of the short summary, which is all that names a test without -v."""
@@ -145,7 +149,7 @@ class Session:
             traceback = self._tracebacks.get(failure_title(node))
             _worsen(self._by_node[node].case, outcome, "" if traceback else message)
         elif not self.verbose or (outcome in FAILURES and not self._may_be_gone(node)):
-            self.add(Verdict(node, word), outcome, message)
+            self.add(StatusLine(node, word), outcome, message)
 
     def _may_be_gone(self, node: str) -> bool:
         return node in self._failures_gone or len(self._failures_gone) >= _WAITING
@@ -164,22 +168,22 @@ class Session:
         return self._tracebacks.setdefault(title, Excerpt())
 
     def add_duration(self, node: str, seconds: float) -> None:
-        if held := self._by_node.get(node):
-            held.case.duration = round((held.case.duration or 0) + seconds, 6)
+        if pending := self._by_node.get(node):
+            pending.case.duration = round((pending.case.duration or 0) + seconds, 6)
 
     def settle(self, *, but: str = "") -> None:
-        """No later verdict is expected, but for a node that starts the text `but`."""
+        """No later status is expected, but for a node that starts the text `but`."""
         self._open = {
-            worker: held
-            for worker, held in self._open.items()
-            if worker in self._down or but.startswith(f"{held.node} ") or but == held.node
+            worker: pending
+            for worker, pending in self._open.items()
+            if worker in self._down or but.startswith(f"{pending.node} ") or but == pending.node
         }
         if self._console.live and self.verbose:
             self._release_settled()
 
     def close(self, totals: dict[str, int] | None = None) -> None:
-        for held in (*self._overdue, *self._waiting):
-            self._release(held)
+        for pending in (*self._overdue, *self._waiting):
+            self._release(pending)
         if not totals or self._console.ignores_pytest:
             return
         # Errors are left out, since one test may both fail and err.
@@ -191,23 +195,23 @@ class Session:
             self._console.compare_counts("pytest", stated, with_subtests, advice)
 
     def _release_settled(self) -> None:
-        unsettled = {id(held) for held in self._open.values() if not held.rerun}
+        unsettled = {id(pending) for pending in self._open.values() if not pending.rerun}
         for _ in range(len(self._waiting)):
-            held = self._waiting.popleft()
-            doubtful = held.node in self._silent_subtests and held.case.outcome == "pass"
-            if id(held) in unsettled or doubtful:
-                self._waiting.append(held)
+            pending = self._waiting.popleft()
+            doubtful = pending.node in self._silent_subtests and pending.case.outcome == "pass"
+            if id(pending) in unsettled or doubtful:
+                self._waiting.append(pending)
             else:
-                self._release(held)
+                self._release(pending)
 
-    def _release(self, held: _Held) -> None:
-        case = held.case
-        if self._by_node.get(held.node) is held:
-            del self._by_node[held.node]
-        if case.outcome in FAILURES and not held.rerun:
+    def _release(self, pending: _PendingResult) -> None:
+        case = pending.case
+        if self._by_node.get(pending.node) is pending:
+            del self._by_node[pending.node]
+        if case.outcome in FAILURES and not pending.rerun:
             if len(self._failures_gone) < _WAITING:
-                self._failures_gone.add(held.node)
-            traceback = str(self._tracebacks.get(failure_title(held.node), ""))
+                self._failures_gone.add(pending.node)
+            traceback = str(self._tracebacks.get(failure_title(pending.node), ""))
             case.message = joined(case.message, traceback)
             case.outcome = refined(case.outcome, case.message)
         if not self._console.ignores_pytest:
@@ -215,7 +219,7 @@ class Session:
 
 
 def _worsen(case: Case, outcome: Outcome, message: str) -> None:
-    """Join a second verdict on one attempt. The test's own failure says more than a teardown's."""
-    if outcome in _GRAVITY and _GRAVITY[outcome] > _GRAVITY.get(case.outcome, 0):
+    """Join a second status on one attempt. The test's own failure says more than a teardown's."""
+    if outcome in _SEVERITY and _SEVERITY[outcome] > _SEVERITY.get(case.outcome, 0):
         case.outcome = outcome
     case.message = joined(case.message, message)

@@ -1,11 +1,11 @@
 """Offers each line of a console to the runners' parsers."""
 
 from whyred.readers.case import Case
-from whyred.readers.console.base import Console, Parser
 from whyred.readers.console.ctest import CTestParser
 from whyred.readers.console.decoration import Line, split_lost_lines, undecorated
 from whyred.readers.console.go import GoParser
 from whyred.readers.console.gtest import GoogleTestParser
+from whyred.readers.console.parser import ConsoleState, Parser
 from whyred.readers.console.pytest import PytestParser
 from whyred.readers.console.tap import TapParser
 from whyred.readers.options import ReadOptions
@@ -20,7 +20,7 @@ class Scanner:
     """Each method returns what has become known."""
 
     def __init__(self, name: str, options: ReadOptions, *, live: bool) -> None:
-        self.console = console = Console(name, options, live=live)
+        self.console = console = ConsoleState(name, options, live=live)
         self._runners = [
             parser(console) for parser in (GoParser, CTestParser, PytestParser, GoogleTestParser)
         ]
@@ -37,19 +37,19 @@ class Scanner:
         self._number += 1
         self._unfinished = ""
         self._take(raw)
-        return self._hand_on()
+        return self._take_found()
 
     def feed_part(self, raw: str) -> list[Case | Problem]:
         """Take the start of a line that is too long to hold."""
         self._take(raw)
-        return self._hand_on()
+        return self._take_found()
 
     def idle(self, unfinished: str) -> list[Case | Problem]:
         self._unfinished = unfinished
         self._flush_continuable()
         for parser in self._parsers:
             parser.idle(undecorated(unfinished).text)
-        return self._hand_on()
+        return self._take_found()
 
     def finish(self, *, exited: bool) -> list[Case | Problem]:
         if self._unfinished:
@@ -58,7 +58,7 @@ class Scanner:
         self._flush_continuable()
         for parser in self._parsers:
             parser.finish(exited=exited)
-        return self._hand_on()
+        return self._take_found()
 
     def _take(self, raw: str) -> None:
         line = undecorated(raw)
@@ -98,6 +98,6 @@ class Scanner:
     def _is_in_test(self) -> bool:
         return any(parser.is_in_test() for parser in self._runners)
 
-    def _hand_on(self) -> list[Case | Problem]:
+    def _take_found(self) -> list[Case | Problem]:
         found, self.console.found = self.console.found, []
         return found

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from whyred.events.model import Outcome
 from whyred.readers.case import Case
-from whyred.readers.console.base import Console, Parser
+from whyred.readers.console.parser import ConsoleState, Parser
 from whyred.readers.messages import Excerpt, joined
 from whyred.readers.values import parse_duration
 
@@ -22,7 +22,7 @@ _UNCONFIRMED_POINTS = 10_000
 
 
 class TapParser(Parser):
-    def __init__(self, console: Console, other_test_is_running: Callable[[], bool]) -> None:
+    def __init__(self, console: ConsoleState, other_test_is_running: Callable[[], bool]) -> None:
         super().__init__(console)
         self._other_test_is_running = other_test_is_running
         self._suite = ""

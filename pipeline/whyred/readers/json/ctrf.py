@@ -11,10 +11,10 @@ from whyred.events import limits
 from whyred.events.model import FAILURES, Outcome
 from whyred.readers.case import Case, Format, Found
 from whyred.readers.dates import DateReader
-from whyred.readers.held import Backlog
 from whyred.readers.messages import joined
 from whyred.readers.problems import cut_short, rejection
 from whyred.readers.source import Source
+from whyred.readers.spill import SpillQueue
 from whyred.readers.values import parse_duration, parse_outcome, whole_number
 
 _SIGNATURE = re.compile(
@@ -36,7 +36,7 @@ def _read(source: Source) -> Iterator[Found]:
     about: dict[str, dict[str, Any]] = {_SUMMARY: {}, _ENVIRONMENT: {}}
     problems = []
     number = 0
-    with closing(Backlog[Case]()) as cases:
+    with closing(SpillQueue[Case]()) as cases:
         try:
             for path, value in _parts(source):
                 if path != _TEST:

@@ -40,7 +40,7 @@ def _recognises(source: Source) -> bool:
 
 
 def _read(source: Source) -> Iterator[Found]:
-    decoder = _Decoder(source)
+    decoder = _EventDecoder(source)
     if _SPREAD_OUT.match(source.head):
         for batch in split_values(source):
             if isinstance(batch, tuple):
@@ -68,7 +68,7 @@ def _line_batches(source: Source) -> Iterator[list[bytes]]:
         yield [unfinished]
 
 
-class _Decoder:
+class _EventDecoder:
     def __init__(self, source: Source) -> None:
         self._source = source
         self._fills = {own: source.options.fills(own_run=own) for own in (False, True)}

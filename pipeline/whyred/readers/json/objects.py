@@ -13,10 +13,10 @@ _SCALAR = re.compile(rb'(?:%s|[^"\s,\[\]{}]++)(?=[\s,\]])' % _STRING, re.DOTALL)
 _BETWEEN = re.compile(rb"[\s,]*+")
 
 # The values, and the line on which each starts.
-Batch = tuple[list[bytes], list[int]]
+JsonValues = tuple[list[bytes], list[int]]
 
 
-def split_values(source: Source) -> Iterator[Batch | Problem]:
+def split_values(source: Source) -> Iterator[JsonValues | Problem]:
     """The outermost array's items. A bad item does not hide those after it, as a parser's would."""
     pending = b""
     line = 1

@@ -11,7 +11,7 @@ from whyred.readers.case import Case, Format, Found
 from whyred.readers.json.objects import split_values
 from whyred.readers.naming import split_node_id
 from whyred.readers.options import ReadOptions
-from whyred.readers.otlp.messages import Described, Export, Span, Status, from_json
+from whyred.readers.otlp.export import Described, Export, Status, TraceSpan, from_json
 from whyred.readers.problems import Problem, rejection
 from whyred.readers.source import Source
 from whyred.readers.values import parse_outcome
@@ -67,7 +67,7 @@ def _attributes(described: Described | None) -> dict[str, str]:
     return {key: text for key, text in texts.items() if text}
 
 
-def _case(span: Span, attributes: dict[str, str], options: ReadOptions, line: int) -> Case:
+def _case(span: TraceSpan, attributes: dict[str, str], options: ReadOptions, line: int) -> Case:
     status = span.status or Status()
     word = attributes.get(_STATUS, "fail" if status.failed else "pass")
     outcome = parse_outcome(word)
@@ -99,7 +99,7 @@ def _case(span: Span, attributes: dict[str, str], options: ReadOptions, line: in
     )
 
 
-def _fields(span: Span, attributes: dict[str, str], options: ReadOptions) -> dict[str, str]:
+def _fields(span: TraceSpan, attributes: dict[str, str], options: ReadOptions) -> dict[str, str]:
     fields = {}
     for field, sources in _SOURCES.items():
         if source := next((name for name in sources if name in attributes), None):
@@ -114,7 +114,7 @@ def _fields(span: Span, attributes: dict[str, str], options: ReadOptions) -> dic
     return fields
 
 
-def _exception(span: Span) -> str:
+def _exception(span: TraceSpan) -> str:
     for event in reversed(span.events):
         if event.name == "exception":
             attributes = _attributes(event)

@@ -18,7 +18,7 @@ _TITLE_LINES = 10
 _PART_OF_A_ROW = re.compile(r"[\w.-]+([,;\t|])[\w.-]*\1\d")
 
 
-class _Row(NamedTuple):
+class _GateRow(NamedTuple):
     host: str
     platform: str
     device: str
@@ -32,8 +32,8 @@ class _Row(NamedTuple):
     level: str
 
 
-def _split(line: str) -> _Row | None:
-    width = len(_Row._fields)
+def _split(line: str) -> _GateRow | None:
+    width = len(_GateRow._fields)
     for separator in _SEPARATORS:
         if line.count(separator) < width - 1:
             continue
@@ -46,7 +46,7 @@ def _split(line: str) -> _Row | None:
         if len(cells) >= width:
             # Nothing is quoted, so a test's parameters may hold the separator.
             test = separator.join(cells[4:-6])
-            return _Row._make([*cells[:4], test, *cells[-6:]])
+            return _GateRow._make([*cells[:4], test, *cells[-6:]])
     return None
 
 
@@ -87,7 +87,7 @@ def _read(source: Source) -> Iterator[Found]:
             except ValueError as error:
                 yield rejection(source.name, number, str(error))
         elif _PART_OF_A_ROW.match(line):
-            yield rejection(source.name, number, f"a row needs {len(_Row._fields)} columns")
+            yield rejection(source.name, number, f"a row needs {len(_GateRow._fields)} columns")
 
 
 def _block_fields(folder: str) -> dict[str, str]:
@@ -99,7 +99,9 @@ def _block_fields(folder: str) -> dict[str, str]:
     return {"run": "/".join(parts), "build": parts[0]} if parts else {}
 
 
-def _case(row: _Row, block: dict[str, str], dates: DateReader, source: Source, line: int) -> Case:
+def _case(
+    row: _GateRow, block: dict[str, str], dates: DateReader, source: Source, line: int
+) -> Case:
     outcome = parse_outcome(row.outcome)
     if outcome is None:
         raise ValueError(f"{row.outcome[:40]!r} is not an outcome such as pass or fail")

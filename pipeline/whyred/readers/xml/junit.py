@@ -78,7 +78,7 @@ class _Suite:
         if suite == test:
             # CTest and Bazel have no suites, and say the name twice.
             suite = ""
-        outcome, message = _verdict(element)
+        outcome, message = _outcome(element)
         duration = parse_duration(element.get("time"), decimal=self._decimal)
         main = Case(suite, test, refined(outcome, message), duration, message)
         if not element.children:
@@ -110,7 +110,7 @@ class _Suite:
         return max(start, min(start + elapsed, time.time()))
 
 
-def _verdict(element: Element) -> tuple[Outcome, str]:
+def _outcome(element: Element) -> tuple[Outcome, str]:
     failures = [child for child in element.children if child.tag in _FAILED]
     if failures:
         return _FAILED[failures[0].tag], joined(*map(_message, failures))

@@ -7,9 +7,9 @@ from contextlib import closing
 from whyred.events.model import Outcome
 from whyred.readers.case import Case, Format, Found
 from whyred.readers.dates import DateReader
-from whyred.readers.held import Backlog
 from whyred.readers.problems import Problem
 from whyred.readers.source import Source
+from whyred.readers.spill import SpillQueue
 from whyred.readers.values import parse_duration, parse_outcome
 from whyred.readers.xml.elements import Element, read_elements, root_tag
 
@@ -32,7 +32,7 @@ def _read(source: Source) -> Iterator[Found]:
     elements = read_elements(
         source, records={"UnitTestResult"}, marks={"TestMethod"}, texts={"Message", "StackTrace"}
     )
-    with closing(Backlog[tuple[str, Case]]()) as results:
+    with closing(SpillQueue[tuple[str, Case]]()) as results:
         for item in elements:
             if isinstance(item, Problem):
                 problems.append(item)

@@ -6,7 +6,7 @@ import time
 
 from whyred.events import limits
 from whyred.events.model import Result
-from whyred.readers.live import LiveReader
+from whyred.readers.console.live import LiveReader
 from whyred.readers.options import ReadOptions
 from whyred.readers.problems import Problem
 from whyred.runner.wrap.process import Output

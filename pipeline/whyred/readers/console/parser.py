@@ -27,7 +27,7 @@ def sudden_end(text: str) -> Outcome | None:
     return "crash" if _DIED.search(text) else None
 
 
-class Console:
+class ConsoleState:
     """The position in the output, and what has been found but not yet handed on."""
 
     def __init__(self, name: str, options: ReadOptions, *, live: bool) -> None:
@@ -63,7 +63,7 @@ class Console:
 class Parser(ABC):
     """Follows one runner through a console, which may hold several of its sessions."""
 
-    def __init__(self, console: Console) -> None:
+    def __init__(self, console: ConsoleState) -> None:
         self.console = console
 
     def is_quoting(self) -> bool:

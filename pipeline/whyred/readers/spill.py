@@ -9,7 +9,7 @@ Item = TypeVar("Item")
 _IN_MEMORY_BYTES = 8 * 2**20
 
 
-class Backlog(Generic[Item]):
+class SpillQueue(Generic[Item]):
     """A queue that moves to a private temporary file as it grows. It can be drained once."""
 
     def __init__(self) -> None:

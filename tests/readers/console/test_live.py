@@ -5,7 +5,7 @@ import time
 import pytest
 
 from tests.support.reading import WRITTEN, Read, recorded, recorded_text
-from whyred.readers.live import LiveReader
+from whyred.readers.console.live import LiveReader
 from whyred.readers.reading import ReadOptions, read_stream
 
 BANNER = "===== test session starts ====="
@@ -59,7 +59,7 @@ def test_gives_what_the_saved_log_does(reader, name):
 def test_a_result_comes_once_the_output_is_quiet(reader, lines):
     before = time.time()
     found = Read.of([*_feed(reader, *lines).events, *reader.idle()])
-    assert found.verdicts == [("a", "fail")]
+    assert found.outcomes == [("a", "fail")]
     assert found.events[0].time == pytest.approx(before, abs=60)
 
 
@@ -69,7 +69,7 @@ def test_a_slow_teardown_still_gives_one_result(reader):
     assert _feed(reader, "t.py::a PASSED [ 50%]").events == []
     assert reader.idle("t.py::a ERROR [ 50%]") == []
     _feed(reader, "t.py::a ERROR [ 50%]")
-    assert Read.of(reader.idle("t.py::b ")).verdicts == [("a", "error")]
+    assert Read.of(reader.idle("t.py::b ")).outcomes == [("a", "error")]
 
 
 @pytest.mark.parametrize(
@@ -85,7 +85,7 @@ def test_a_slow_teardown_still_gives_one_result(reader):
 def test_the_running_test_crashed_if_the_command_ends(reader, lines, unfinished):
     assert _feed(reader, *lines).events + reader.idle(unfinished) == []
     found = Read.of(reader.finish())
-    assert (found.verdicts, found.problems) == ([("a", "crash")], [])
+    assert (found.outcomes, found.problems) == ([("a", "crash")], [])
 
 
 def test_a_list_of_tests_is_not_a_session(reader):
@@ -96,7 +96,7 @@ def test_pytest_can_be_left_to_its_plugin(reader):
     reader.ignore_pytest()
     log = recorded_text("pytest/basics-uncaptured.log") + "1..1\nok 1 - a\n"
     found = Read.of([*_feed(reader, *log.splitlines()).events, *reader.finish()])
-    assert found.verdicts == [("a", "pass")]
+    assert found.outcomes == [("a", "pass")]
 
 
 class _Growing:

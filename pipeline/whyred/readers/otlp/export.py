@@ -67,7 +67,7 @@ class Status(_Message, frozen=True):
         return self.code in (2, "STATUS_CODE_ERROR")
 
 
-class Span(Described, frozen=True):
+class TraceSpan(Described, frozen=True):
     trace_id: str = ""
     span_id: str = ""
     start_time_unix_nano: int = 0
@@ -78,7 +78,7 @@ class Span(Described, frozen=True):
 
 class ScopeSpans(_Message, frozen=True):
     scope: Described | None = None
-    spans: tuple[Span, ...] = ()
+    spans: tuple[TraceSpan, ...] = ()
 
 
 class ResourceSpans(_Message, frozen=True):

@@ -1,11 +1,11 @@
-"""JUnit XML's dialects, TRX and CTRF."""
+"""JUnit XML in its dialects, and XML that is damaged."""
 
 import socket
 from zoneinfo import ZoneInfo
 
 import pytest
 
-from tests.support.reading import WRITTEN, read, read_files, recorded, recorded_text
+from tests.support.reading import read, recorded, recorded_text
 from whyred.events import limits
 from whyred.events.times import parse_time
 
@@ -77,7 +77,7 @@ def test_a_forbidden_character_loses_no_case(character):
     report = recorded_text("pytest/basics.xml")
     assert "#x1B" in report
     found = read(report.replace("#x1B", character))
-    assert found.verdicts == recorded("pytest/basics.xml").verdicts
+    assert found.outcomes == recorded("pytest/basics.xml").outcomes
     assert not found.problems
 
 
@@ -129,23 +129,6 @@ def test_the_host(hostname, given, host):
 
 
 @pytest.mark.parametrize(
-    ("content", "cut_at", "tests"),
-    [
-        (recorded_text("pytest/basics.xml"), "test_skipped", ["test_passes", "test_fails"]),
-        ((WRITTEN / "report.trx").read_text("utf-8"), "Totals (1)", ["Shop.CartTests.Größe"]),
-        ((WRITTEN / "report.ctrf.json").read_text("utf-8"), "pays", ["logs in"]),
-    ],
-    ids=["junit", "trx", "ctrf"],
-)
-def test_a_report_cut_short_gives_the_results_before_the_cut(content, cut_at, tests):
-    found = read(content[: content.index(cut_at)])
-    assert found.column("test") == tests
-    (problem,) = found.problems
-    assert (problem.severity, problem.cut) == ("error", True)
-    assert "cut short" in problem.message
-
-
-@pytest.mark.parametrize(
     ("rest", "reason"),
     [
         ("<a>" * 1000, "nests deeper"),
@@ -158,37 +141,3 @@ def test_damaged_xml_keeps_what_came_before(rest, reason):
     found = read('<testsuite><testcase name="t"/>' + rest)
     assert found.column("test") == ["t"]
     assert reason in found.problems[0].message
-
-
-def test_trx():
-    found = read_files(WRITTEN / "report.trx")
-    assert found.column("suite", "test", "outcome", "duration") == [
-        ("Shop.CartTests", "Größe", "pass", 62.5),
-        ("Shop.CartTests", "Totals (1)", "pass", 0.001),
-        ("Shop.CartTests", "Totals (2)", "fail", 0.002),
-        ("Shop.VanTests", "Ships", "skip", None),
-        ("Shop.VanTests", "Waits", "timeout", None),
-    ]
-    assert found.only("Totals (2)").message == "total is off\nat Totals()"
-    assert found.column("host", "time")[0] == ("WIN-RIG", parse_time("2025-03-04T09:15:00Z"))
-
-
-def test_ctrf():
-    found = read_files(WRITTEN / "report.ctrf.json")
-    assert found.column("suite", "test", "attempt", "outcome", "duration") == [
-        ("shop > login", "logs in", 1, "pass", 1.2),
-        ("shop", "pays", 1, "fail", 0.02),
-        ("shop", "pays", 2, "pass", 0.03),
-        ("shop", "ships", 1, "fail", None),
-        ("shop", "ships", 2, "timeout", 5.0),
-        ("size.ts", "größe", 1, "skip", 0.0),
-    ]
-    assert found.events[4].message == "too slow\nship.ts:4"
-    assert found.column("variant", "time")[:2] == [("firefox", 1741079700.5), ("", 1741079760)]
-    assert set(found.column("branch", "commit")) == {("main", "c0ffee")}
-
-
-def test_ctrf_test_without_a_status_costs_only_itself():
-    found = read('{"results": {"tests": [{"name": "a"}, {"name": "b", "status": "passed"}]}}')
-    assert found.verdicts == [("b", "pass")]
-    assert found.problems[0].rejected
