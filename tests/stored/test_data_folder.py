@@ -1,5 +1,6 @@
 """A data folder that an earlier release wrote must still open."""
 
+import json
 import shutil
 from pathlib import Path
 
@@ -26,7 +27,7 @@ async def test_version_1_opens_whole_and_still_knows_its_results(folder):
     await pipeline.publish(Routed.of(decode_lines(lines(events_of(0)), RECORDED_AT)))
 
     async def duplicates():
-        return (await pipeline.ask("p", "summary", {}))["duplicates"]
+        return json.loads(await pipeline.ask("p", "summary", {}))["duplicates"]
 
     assert await eventually(duplicates) == TESTS
     await pipeline.stop()

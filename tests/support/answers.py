@@ -2,6 +2,8 @@
 
 from collections import Counter
 
+import msgspec
+
 from tests.support.events import START, Stages, result, run_end
 from whyred.queries import answer
 
@@ -25,7 +27,8 @@ def whole_run(*results, status="finished", **shared):
 
 
 def ask(project, question, **parameters):
-    return answer(project, question, {key: str(value) for key, value in parameters.items()})
+    texts = {key: str(value) for key, value in parameters.items()}
+    return msgspec.to_builtins(answer(project, question, texts))
 
 
 def raise_finding(project, kind, clock=START, evidence=None, **subject):

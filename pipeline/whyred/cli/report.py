@@ -4,7 +4,7 @@ import sys
 from pathlib import Path
 
 import click
-import orjson
+import msgspec
 
 from whyred.cli.inputs import Inputs, input_options
 from whyred.cli.options import option, settings_option
@@ -37,13 +37,13 @@ def command(inputs: Inputs, as_json: bool, html: Path | None, settings: Settings
     replayed = replay(inputs.read(), settings)
     report = describe_replay(replayed, inputs.rejected)
     if as_json:
-        click.echo(orjson.dumps(report))
-    elif report["results"] or not inputs.exit_status:
+        click.echo(msgspec.json.encode(report))
+    elif report.results or not inputs.exit_status:
         # Imported here, like the pages below, so that --json starts sooner.
         from whyred.cli.printing.explanations import explain_report
         from whyred.cli.printing.terminal import print_text
 
-        print_text(explain_report(report))
+        print_text(explain_report(msgspec.to_builtins(report)))
     if html:
         _write_pages(html, replayed)
     sys.exit(inputs.exit_status)

@@ -6,11 +6,11 @@ from collections.abc import Mapping
 from urllib.parse import quote
 
 import aiohttp
-import orjson
+import msgspec
 
 from whyred.cluster.findings_topic import FindingsConsumer
 from whyred.events.errors import BadQuestionError, NotFoundError, UnavailableError
-from whyred.events.finding import Finding, Json
+from whyred.events.finding import Finding
 from whyred.events.partitioning import Routed
 from whyred.kafka.connection import describe
 from whyred.kafka.patches import forbid_automatic_topics
@@ -19,6 +19,8 @@ from whyred.kafka.topics import ensure_topics
 from whyred.metrics.instruments import Instruments
 from whyred.settings import Settings
 from whyred.web.access import read_secret
+from whyred.web.refusals import ErrorReply
+from whyred.web.replies import JSON_TYPE
 
 QUESTION_PATH = "/internal/v1/"
 # About as long as a partition takes to move from one worker to another.
@@ -73,7 +75,7 @@ class KafkaPipeline:
     async def window_metrics(self) -> bytes:
         return b""  # the workers export them
 
-    async def ask(self, project: str, question: str, parameters: Mapping[str, str]) -> Json:
+    async def ask(self, project: str, question: str, parameters: Mapping[str, str]) -> bytes:
         deadline = time.monotonic() + _HANDOVER_SECONDS
         while True:
             try:
@@ -83,7 +85,7 @@ class KafkaPipeline:
                     raise
                 await asyncio.sleep(0.2)
 
-    async def _ask_owner(self, project: str, question: str, parameters: Mapping[str, str]) -> Json:
+    async def _ask_owner(self, project: str, question: str, parameters: Mapping[str, str]) -> bytes:
         owner = self._owner(project)
         secret = read_secret(self._settings, project)
         try:
@@ -93,14 +95,15 @@ class KafkaPipeline:
                 headers={"Authorization": f"Bearer {secret}"} if secret else {},
                 allow_redirects=False,
             ) as response:
-                answer: Json = orjson.loads(await response.read())
-        except (aiohttp.ClientError, TimeoutError, orjson.JSONDecodeError) as error:
+                body = await response.read()
+            if response.status == 200 and response.content_type == JSON_TYPE:
+                return body
+            reason = msgspec.json.decode(body, type=ErrorReply).error
+        except (aiohttp.ClientError, TimeoutError, msgspec.DecodeError) as error:
             raise UnavailableError(f"the worker at {owner}: {describe(error)}") from None
-        if response.status == 200:
-            return answer
         if response.status in _ERRORS:
-            raise _ERRORS[response.status](answer["error"])
-        raise UnavailableError(f"the worker at {owner}: {answer.get('error', response.status)}")
+            raise _ERRORS[response.status](reason)
+        raise UnavailableError(f"the worker at {owner}: {reason}")
 
     def _owner(self, project: str) -> str:
         for snapshot in self._consumer.snapshots():

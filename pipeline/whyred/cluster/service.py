@@ -6,7 +6,6 @@ import socket
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
-import orjson
 from aiohttp import web
 from yarl import URL
 
@@ -27,6 +26,7 @@ from whyred.settings import Settings
 from whyred.web.access import access_middleware, require_read
 from whyred.web.garbage import calm_the_collector
 from whyred.web.refusals import refusal_middleware
+from whyred.web.replies import json_reply
 from whyred.web.scrape import metrics_handler
 from whyred.web.serving import Address, check_exposure, health_routes, listening, stop_signal
 
@@ -86,7 +86,7 @@ def _web_app(worker: Worker, context: WorkerContext, insecure: bool) -> web.Appl
         for stage in worker.judge_stages():
             if project in stage.projects:
                 found = answer(stage.judged(project), request.match_info["name"], request.query)
-                return web.Response(body=orjson.dumps(found), content_type="application/json")
+                return json_reply(found)
         raise UnavailableError(f"it does not hold the project {project!r} now")
 
     guard = access_middleware(context.settings, insecure)

@@ -9,12 +9,14 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import TypeVar, TypeVarTuple
 
+import msgspec
+
 from whyred.checkpoint.blobs import Checkpoint
 from whyred.embedded.database import Database
 from whyred.embedded.engine import Engine, gathered
 from whyred.embedded.log_writer import LogWriter
 from whyred.events.errors import OverloadedError, UnavailableError
-from whyred.events.finding import Finding, Json
+from whyred.events.finding import Finding
 from whyred.events.partitioning import Routed
 from whyred.events.times import span_seconds
 from whyred.metrics.instruments import Instruments
@@ -102,8 +104,9 @@ class EmbeddedPipeline:
     async def window_metrics(self) -> bytes:
         return expose_windows([self.engine.judge_stage], self._settings.alerting)
 
-    async def ask(self, project: str, question: str, parameters: Mapping[str, str]) -> Json:
-        return answer(self.engine.judge_stage.judged(project), question, parameters)
+    async def ask(self, project: str, question: str, parameters: Mapping[str, str]) -> bytes:
+        judged = self.engine.judge_stage.judged(project)
+        return msgspec.json.encode(answer(judged, question, parameters))
 
     async def _store(self, records: list[Record]) -> None:
         await self._on_disk(self._database.append, records)

@@ -1,37 +1,55 @@
-"""Answers to questions about one project: plain JSON, computed wherever its state lives."""
+"""The questions about one project, answered wherever its state lives.
 
-from collections.abc import Callable, Mapping
+To add one, write a function as `Question` describes, and list it in `QUESTIONS`. Its route and its
+part of the OpenAPI description follow from that.
+"""
+
+from collections.abc import Mapping
+from typing import Annotated
+
+from msgspec import Meta, Struct
+from msgspec.structs import asdict
 
 from whyred.events.errors import BadQuestionError
-from whyred.events.finding import Json
 from whyred.events.times import format_time
 from whyred.queries import advice, changes, ranking, runs, search, subjects, summary
-from whyred.queries.parameters import Parameters, quoted
+from whyred.queries.question import Question, quoted
+from whyred.queries.shapes import Timestamp
 from whyred.stages.project import Project
 
 # Each is served at /api/v1/NAME.
-QUESTIONS: dict[str, Callable[[Project, Parameters], Json]] = {
-    "summary": summary.summary,
-    "runs": runs.runs,
-    "run": runs.run,
-    "change": changes.change,
-    "tests": ranking.tests,
-    "test": subjects.test,
-    "hosts": ranking.hosts,
-    "host": subjects.host,
-    "heatmap": ranking.heatmap,
-    "search": search.search,
-    "drain": advice.drain,
-    "quarantine": advice.quarantine,
+QUESTIONS: dict[str, Question[Project]] = {
+    "summary": Question(summary.get_summary),
+    "runs": Question(runs.list_runs),
+    "run": Question(runs.get_run),
+    "change": Question(changes.get_change),
+    "tests": Question(ranking.rank_tests),
+    "test": Question(subjects.get_test),
+    "hosts": Question(ranking.rank_hosts),
+    "host": Question(subjects.get_host),
+    "heatmap": Question(ranking.get_heatmap),
+    "search": Question(search.search),
+    "drain": Question(advice.get_drain_list),
+    "quarantine": Question(advice.get_quarantine_list),
 }
 
 
-def answer(project: Project, question: str, parameters: Mapping[str, str]) -> Json:
-    """Raises NotFoundError or BadQuestionError. It changes no count and no finding."""
+class Envelope(Struct):
+    """The keys that every answer from a project's state starts with."""
+
+    project: str
+    clock: Annotated[Timestamp | None, Meta(description="Where the windows end.")]
+
+
+def answer(project: Project, question: str, parameters: Mapping[str, str]) -> dict[str, object]:
+    """Return the envelope's keys and the answer's, for msgspec to encode or to make plain.
+
+    It changes no count and no finding. Raises NotFoundError or BadQuestionError.
+    """
     if question not in QUESTIONS:
         raise BadQuestionError(f"there is no question {quoted(question)}")
-    return {
-        "project": project.name,
-        "clock": format_time(project.clock) if project.clock else None,
-        **QUESTIONS[question](project, Parameters(parameters)),
-    }
+    envelope = Envelope(
+        project=project.name,
+        clock=format_time(project.clock) if project.clock else None,
+    )
+    return asdict(envelope) | asdict(QUESTIONS[question].ask(project, parameters))

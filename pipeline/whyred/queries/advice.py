@@ -3,71 +3,78 @@
 from collections import Counter
 from fractions import Fraction
 from itertools import takewhile
+from typing import Annotated
 
-from whyred.events.finding import Finding, Json
+from msgspec import UNSET, Meta, Struct, UnsetType
+
+from whyred.events.finding import Finding
 from whyred.events.model import JOB_TEST
 from whyred.events.times import format_time, span_seconds
-from whyred.queries.parameters import Parameters
-from whyred.queries.shapes import test_named_in
+from whyred.queries.shapes import Count, Timestamp, test_named_in
 from whyred.stages.project import Project
 from whyred.store.entities import Host
 
+_BrokenOn = Annotated[str, Meta(description="Leave out what is broken elsewhere.")]
 
-def drain(project: Project, _: Parameters) -> Json:
+
+class MachineFault(Struct, kw_only=True):
+    """A host, or with `device` one of its cards, and the finding against it."""
+
+    host: str
+    device: str | UnsetType = UNSET
+    platforms: list[str]
+    kind: str
+    finding: str
+    since: Timestamp
+    summary: str
+
+
+class DrainList(Struct):
     """The oldest findings come first, so that a new one never displaces a drained machine."""
+
+    share: float
+    pools: Annotated[dict[str, Count], Meta(description="Hosts in service, by platform.")]
+    hosts: list[MachineFault]
+    cards: list[MachineFault]
+    held_back: Annotated[list[MachineFault], Meta(description="At fault too, but past the share.")]
+
+
+def get_drain_list(project: Project) -> DrainList:
+    """The hosts and cards to take out of service, up to a share of each platform."""
     faults = _machine_faults(project)
     platforms = _platforms_by_host(project, {host for host, _ in faults})
     pools = Counter(platform for each in platforms.values() for platform in each)
     share = Fraction(str(project.settings.advice.drain_share))
     room = {platform: share * size for platform, size in pools.items()}
-    lists: dict[str, list[Json]] = {"hosts": [], "cards": [], "held_back": []}
+    drain = DrainList(share=float(share), pools=dict(pools), hosts=[], cards=[], held_back=[])
     whole_hosts = set()
     for host, finding in faults:
         device = finding.subject.get("device")
         if host in whole_hosts:
             continue
         cost = Fraction(1, _count_cards(host) if device else 1)
-        entry = {**finding.subject, "platforms": sorted(platforms[host]), **_cite(finding)}
+        fault = _describe_fault(finding, platforms[host])
         if any(room[platform] < cost for platform in platforms[host]):
-            lists["held_back"].append(entry)
+            drain.held_back.append(fault)
             continue
         for platform in platforms[host]:
             room[platform] -= cost
-        lists["cards" if device else "hosts"].append(entry)
+        (drain.cards if device else drain.hosts).append(fault)
         if not device:
             whole_hosts.add(host)
-    return {"share": float(share), "pools": dict(pools), **lists}
+    return drain
 
 
-def quarantine(project: Project, parameters: Parameters) -> Json:
-    """With `branch` or `platform`, a test that is broken only on another one is left out."""
-    findings = project.findings.open_findings("test_flaky")
-    if project.settings.advice.quarantine_broken:
-        findings += project.findings.open_findings("test_broken")
-    tests: dict[tuple[str, str, str], Json] = {}
-    for finding in findings:
-        suite, test, variant = name = test_named_in(finding)
-        if test != JOB_TEST and _applies(finding, parameters):
-            named = {**finding.subject, "suite": suite, "variant": variant}
-            tests.setdefault(name, named | _cite(finding))
-    return {"tests": [tests[name] for name in sorted(tests)]}
-
-
-def _applies(finding: Finding, parameters: Parameters) -> bool:
-    for key in ("branch", "platform"):
-        found, asked = finding.subject.get(key), parameters.text(key)
-        if found and asked and found != asked:
-            return False
-    return True
-
-
-def _cite(finding: Finding) -> Json:
-    return {
-        "kind": finding.kind,
-        "finding": finding.id,
-        "since": format_time(finding.since),
-        "summary": finding.summary,
-    }
+def _describe_fault(finding: Finding, platforms: set[str]) -> MachineFault:
+    return MachineFault(
+        host=finding.subject["host"],
+        device=finding.subject.get("device", UNSET),
+        platforms=sorted(platforms),
+        kind=finding.kind,
+        finding=finding.id,
+        since=format_time(finding.since),
+        summary=finding.summary,
+    )
 
 
 def _machine_faults(project: Project) -> list[tuple[Host, Finding]]:
@@ -79,7 +86,7 @@ def _machine_faults(project: Project) -> list[tuple[Host, Finding]]:
 
 
 def _platforms_by_host(project: Project, at_fault: set[Host]) -> dict[Host, set[str]]:
-    """The hosts in service. One at fault still counts when silent: it may have been drained."""
+    """Return the hosts in service. A silent host counts if at fault: it may have been drained."""
     idle_after = span_seconds(project.settings.advice.pool_idle_after)
     return {
         host: _recent_platforms(host, host.last_time - idle_after)
@@ -95,3 +102,57 @@ def _recent_platforms(host: Host, since: float) -> set[str]:
 
 def _count_cards(host: Host) -> int:
     return len({device for slot in host.slots for device in slot.devices}) or 1
+
+
+class QuarantinedTest(Struct, kw_only=True):
+    """A test, and the finding against it. `branch` and `platform` say where it is broken."""
+
+    suite: str
+    test: str
+    branch: str | UnsetType = UNSET
+    platform: str | UnsetType = UNSET
+    variant: str
+    kind: str
+    finding: str
+    since: Timestamp
+    summary: str
+
+
+class QuarantineList(Struct):
+    tests: list[QuarantinedTest]
+
+
+def get_quarantine_list(
+    project: Project, *, branch: _BrokenOn = "", platform: _BrokenOn = ""
+) -> QuarantineList:
+    """The tests whose failures should not fail a job."""
+    findings = project.findings.open_findings("test_flaky")
+    if project.settings.advice.quarantine_broken:
+        findings += project.findings.open_findings("test_broken")
+    by_test: dict[tuple[str, str, str], Finding] = {}
+    for finding in findings:
+        applies = _applies(finding, "branch", branch) and _applies(finding, "platform", platform)
+        if applies and finding.subject["test"] != JOB_TEST:
+            by_test.setdefault(test_named_in(finding), finding)
+    return QuarantineList([_describe_quarantined(by_test[name]) for name in sorted(by_test)])
+
+
+def _applies(finding: Finding, key: str, wanted: str) -> bool:
+    """Return False only if the finding and the caller name different values for the key."""
+    found = finding.subject.get(key)
+    return not (found and wanted and found != wanted)
+
+
+def _describe_quarantined(finding: Finding) -> QuarantinedTest:
+    suite, test, variant = test_named_in(finding)
+    return QuarantinedTest(
+        suite=suite,
+        test=test,
+        branch=finding.subject.get("branch", UNSET),
+        platform=finding.subject.get("platform", UNSET),
+        variant=variant,
+        kind=finding.kind,
+        finding=finding.id,
+        since=format_time(finding.since),
+        summary=finding.summary,
+    )

@@ -1,59 +1,90 @@
 """Whether a change is green, red or stale at its newest commit."""
 
 from collections import defaultdict
+from typing import Annotated, Literal
 
 import numpy as np
+from msgspec import Meta, Struct
 
 from whyred.events.errors import NotFoundError
-from whyred.events.finding import Json
 from whyred.events.times import DAY, HOUR, format_time, span_seconds
 from whyred.queries import shapes
 from whyred.queries.gate import DECISIONS, Assessment, Gate
-from whyred.queries.parameters import Page, Parameters, quoted
-from whyred.queries.runs import describe_assessment
+from whyred.queries.paging import DEFAULT_LIMIT, Limit, NextOffset, Offset, Page
+from whyred.queries.question import quoted
+from whyred.queries.runs import GateDecision, RunDetail, describe_assessment
 from whyred.stages.project import Project
 from whyred.store.entities import Run, RunPart
 
 _FAILURES_PER_RUN = Page(0, 100)
 _RUNS_WITHOUT_COMMIT = 100
 _SHORTEST_COMMIT_PREFIX = 7
+# Sorts after the key of any failure.
 _NO_FAILURE = (2, 0)
 
+ChangeState = Literal["green", "red", "stale", "incomplete"]
+_WORST_FIRST: tuple[ChangeState, ...] = ("red", "incomplete", "green")
 
-def change(project: Project, parameters: Parameters) -> Json:
-    name = parameters.required("change")
-    parts = project.store.changes.get(name)
+
+class ChangeDetail(Struct):
+    change: str
+    commit: str
+    state: ChangeState
+    gate: GateDecision
+    tested: Annotated[shapes.Timestamp, Meta(description="When the oldest of `runs` finished.")]
+    settled: bool
+    runs: Annotated[
+        list[RunDetail], Meta(description="Those that no later run of the job replaced.")
+    ]
+    findings: list[shapes.PublicFinding]
+    total: shapes.Count
+    offset: shapes.Count
+    next_offset: NextOffset
+    history: list[shapes.RunOutline]
+
+
+def get_change(
+    project: Project,
+    *,
+    change: str,
+    commit: Annotated[str, Meta(description="Instead of the newest.")] = "",
+    limit: Limit = DEFAULT_LIMIT,
+    offset: Offset = 0,
+) -> ChangeDetail:
+    """A change at its newest commit. The page is of its `history`."""
+    parts = project.store.changes.get(change)
     if not parts:
-        raise NotFoundError(f"no window has the change {quoted(name)}")
-    commit = _choose_commit(parts, parameters.text("commit"))
-    assessments = _deciding(project, _runs_at(parts, commit))
+        raise NotFoundError(f"no window has the change {quoted(change)}")
+    commit = _choose_commit(parts, commit)
+    assessments = _deciding_runs(project, _runs_at(parts, commit))
     tested = min(shapes.finish_time(assessment.run) for assessment in assessments)
     state, gate = _decide(project, assessments, tested)
-    described = [
-        describe_assessment(project, assessment, _FAILURES_PER_RUN) for assessment in assessments
-    ]
+    runs = [describe_assessment(project, each, _FAILURES_PER_RUN) for each in assessments]
     findings = [
         finding
         for finding in project.findings.by_id.values()
-        if name in (finding.subject.get("change"), finding.evidence.get("change"))
+        if change in (finding.subject.get("change"), finding.evidence.get("change"))
     ]
-    page, history = parameters.page(), _newest_first(parts)
-    return {
-        "change": name,
-        "commit": commit,
-        "state": state,
-        "gate": gate._asdict(),
-        "tested": format_time(tested),
-        "settled": all(run["settled"] for run in described),
-        "runs": described,
-        "findings": shapes.listed(findings),
+    page, history = Page.capped(offset, limit), _newest_first(parts)
+    return ChangeDetail(
+        change=change,
+        commit=commit,
+        state=state,
+        gate=GateDecision(gate.decision, gate.reason),
+        tested=format_time(tested),
+        settled=all(run.settled for run in runs),
+        runs=runs,
+        findings=shapes.describe_findings(findings),
         **page.describe(len(history)),
-        "history": [shapes.outline_run(run) for run in history[page.span]],
-    }
+        history=[shapes.outline_run(run) for run in history[page.span]],
+    )
 
 
 def _choose_commit(parts: list[RunPart], wanted: str) -> str:
-    """The last to be tested for the first time: running an old one again does not renew it."""
+    """Return the newest commit that matches `wanted`, which may be empty or abbreviated.
+
+    A commit's age is that of its first result, so testing an old one again does not make it newest.
+    """
     first_tested: dict[str, float] = {}
     for part in parts:
         abbreviated = len(wanted) >= _SHORTEST_COMMIT_PREFIX and part.commit.startswith(wanted)
@@ -65,7 +96,7 @@ def _choose_commit(parts: list[RunPart], wanted: str) -> str:
 
 
 def _runs_at(parts: list[RunPart], commit: str) -> list[Run]:
-    """A run that names no commit may have tested any, so the newest of those count as well."""
+    """Return the commit's runs, and the latest runs with no commit, which may have tested it."""
     unplaced = _newest_first([part for part in parts if not part.commit])[:_RUNS_WITHOUT_COMMIT]
     runs = {part.run for part in parts if commit and part.commit == commit}.union(unplaced)
     return [run for run in _newest_first(parts) if run in runs]
@@ -76,8 +107,8 @@ def _newest_first(parts: list[RunPart]) -> list[Run]:
     return list(dict.fromkeys(part.run for part in ordered))
 
 
-def _deciding(project: Project, runs: list[Run]) -> list[Assessment]:
-    """The runs that no later run of the same job has replaced."""
+def _deciding_runs(project: Project, runs: list[Run]) -> list[Assessment]:
+    """Assess the runs, given newest first, that no later run of the same job has replaced."""
     deciding = []
     ran_later: dict[tuple[str, str], set[int]] = defaultdict(set)
     for run in runs:
@@ -90,7 +121,7 @@ def _deciding(project: Project, runs: list[Run]) -> list[Assessment]:
 
 
 def _is_replaced(assessment: Assessment, ran_later: dict[tuple[str, str], set[int]]) -> bool:
-    """Shards may share a job's name, so a later run counts only if it ran the same tests."""
+    """Return whether later runs of its jobs ran the same tests. Shards may share a job's name."""
     for part, rows in assessment.rows.items():
         later = ran_later.get((part.job, part.platform))
         if later is None:
@@ -104,24 +135,27 @@ def _is_replaced(assessment: Assessment, ran_later: dict[tuple[str, str], set[in
     return True
 
 
-def _decide(project: Project, assessments: list[Assessment], tested: float) -> tuple[str, Gate]:
-    gravest = min(assessments, key=_mildness)
-    gate = gravest.gate
-    if len(assessments) > 1 and (gravest.failures or gate.decision != "pass"):
+def _decide(
+    project: Project, assessments: list[Assessment], tested: float
+) -> tuple[ChangeState, Gate]:
+    worst = min(assessments, key=_worst_first_key)
+    gate = worst.gate
+    if len(assessments) > 1 and (worst.failures or gate.decision != "pass"):
         reason = gate.reason[0].lower() + gate.reason[1:]
-        gate = gate._replace(reason=f"In the run {gravest.run.name}, {reason}")
+        gate = gate._replace(reason=f"In the run {worst.run.name}, {reason}")
     limit, age = project.settings.advice.stale_after, project.clock - tested
     if gate.decision == "pass" and age > span_seconds(limit):
-        reason = f"It passed {_spell(age)} ago, and a pass counts for {limit}."
+        reason = f"It passed {_format_age(age)} ago, and a pass counts for {limit}."
         return "stale", Gate("rerun", reason)
     states = {assessment.state for assessment in assessments}
-    return next(state for state in ("red", "incomplete", "green") if state in states), gate
+    return next(state for state in _WORST_FIRST if state in states), gate
 
 
-def _mildness(assessment: Assessment) -> tuple[int, tuple[int, int]]:
-    gravest_failure = min(map(assessment.mildness, assessment.failures), default=_NO_FAILURE)
-    return -DECISIONS.index(assessment.gate.decision), gravest_failure
+def _worst_first_key(assessment: Assessment) -> tuple[int, tuple[int, int]]:
+    """Sort runs by their gate's decision, and then by their worst failure."""
+    worst_failure = min(map(assessment.mildness, assessment.failures), default=_NO_FAILURE)
+    return -DECISIONS.index(assessment.gate.decision), worst_failure
 
 
-def _spell(seconds: float) -> str:
+def _format_age(seconds: float) -> str:
     return f"{seconds / DAY:.1f} days" if seconds >= 2 * DAY else f"{seconds / HOUR:.1f} hours"

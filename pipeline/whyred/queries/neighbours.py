@@ -4,9 +4,8 @@ from functools import cache
 
 import numpy as np
 
-from whyred.events.finding import Json
 from whyred.events.times import HOUR
-from whyred.queries.shapes import describe_results
+from whyred.queries.shapes import AttemptOutline, describe_results
 from whyred.store.entities import Failure, Slot
 from whyred.store.results import ResultStore
 from whyred.store.rows import Rows
@@ -19,13 +18,15 @@ _SAME_TIME = 1e-3
 
 
 class Neighbours:
-    """Serves one question, since it holds on to rows. Other runs on the host count too."""
+    """Finds a failure's neighbours in any run. It caches rows, so make one for each question."""
 
     def __init__(self, store: ResultStore) -> None:
         self._store = store
         self._rows_of_part = cache(store.rows_of_part)
 
-    def of(self, failure: Failure) -> Json:
+    def before_and_beside(
+        self, failure: Failure
+    ) -> tuple[list[AttemptOutline], list[AttemptOutline]]:
         rows = self._around(failure)
         slots = [slot.id for slot in failure.part.host.slots if _same_place(slot, failure.slot)]
         here = np.isin(rows.slot, slots)
@@ -33,10 +34,8 @@ class Neighbours:
         place = int(np.where(itself, np.abs(rows.time - failure.time), np.inf).argmin())
         starts = rows.time - np.nan_to_num(rows.duration)
         overlaps = (starts <= failure.time + _SAME_TIME) & (rows.time >= starts[place])
-        return {
-            "before": describe_results(self._store, rows[:place][here[:place]][-_BEFORE:]),
-            "beside": describe_results(self._store, rows[overlaps & ~here][-_BESIDE:]),
-        }
+        before, beside = rows[:place][here[:place]][-_BEFORE:], rows[overlaps & ~here][-_BESIDE:]
+        return describe_results(self._store, before), describe_results(self._store, beside)
 
     def _around(self, failure: Failure) -> Rows:
         start, end = failure.time - _REACH, failure.time + _REACH
@@ -49,7 +48,7 @@ class Neighbours:
 
 
 def _same_place(one: Slot, other: Slot) -> bool:
-    """A shared card, or where the cards are unknown, the same worker."""
+    """Return whether the slots share a card or, where the cards are unknown, a worker."""
     if one.devices and other.devices:
         return not set(one.devices).isdisjoint(other.devices)
     return one.worker == other.worker

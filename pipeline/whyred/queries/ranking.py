@@ -2,92 +2,158 @@
 
 from collections import defaultdict
 from collections.abc import Callable
+from typing import Annotated, Literal
 
 import numpy as np
+from msgspec import Meta, Struct
 
-from whyred.events.finding import Json
 from whyred.events.times import format_time
-from whyred.queries.parameters import Parameters
-from whyred.queries.shapes import counts, name_of, test_named_in, windows_of
+from whyred.queries import shapes
+from whyred.queries.paging import DEFAULT_LIMIT, Limit, NextOffset, Offset, Page
 from whyred.stages.project import Project
 from whyred.store.arrays import Array
 from whyred.store.windows.buckets import Window
 from whyred.store.windows.tallies import FAILED, PASSED
 
-SORTS = ("failed", "rate", "results")
 _HEAT_TESTS = 30
 _HEAT_HOSTS = 40
 
+SortOrder = Literal["failed", "rate", "results"]
+_WindowName = Annotated[str, Meta(description="Such as `24h`. By default the longest.")]
+_OpenKinds = Annotated[list[str], Meta(description="The kinds of its open findings.")]
 
-def tests(project: Project, parameters: Parameters) -> Json:
+
+class _Ranking(Struct):
+    window: str
+    window_names: list[str]
+    sort: SortOrder
+    total: shapes.Count
+    offset: shapes.Count
+    next_offset: NextOffset
+
+
+class RankedTest(shapes.NamedTest):
+    open: _OpenKinds
+    windows: shapes.CountsByWindow
+
+
+class TestRanking(_Ranking):
+    tests: list[RankedTest]
+
+
+def rank_tests(
+    project: Project,
+    *,
+    window: _WindowName = "",
+    sort: SortOrder = "failed",
+    limit: Limit = DEFAULT_LIMIT,
+    offset: Offset = 0,
+) -> TestRanking:
+    """Every test, ranked."""
+    window, page = _choose_window(project, window).name, Page.capped(offset, limit)
     tables = tables_by_window(project, project.tallies.by_test)
-    ids, paging = _page(project, tables, parameters)
+    ids = _rank(tables[window], _ids_with_results(tables), sort)
     kinds = defaultdict(set)
     for finding in project.findings.open_findings():
-        kinds[test_named_in(finding)].add(finding.kind)
-    entries = [
-        {
-            **name_of(test),
-            "open": sorted(kinds[test.suite, test.name, test.variant]),
-            "windows": windows_of(tables, test.id),
-        }
-        for test in map(project.store.tests.__getitem__, ids)
+        kinds[shapes.test_named_in(finding)].add(finding.kind)
+    tests = [
+        RankedTest(
+            *shapes.name_of(test),
+            open=sorted(kinds[shapes.name_of(test)]),
+            windows=shapes.windows_of(tables, test.id),
+        )
+        for test in map(project.store.tests.__getitem__, ids[page.span].tolist())
     ]
-    return {**paging, "tests": entries}
+    return TestRanking(window, list(tables), sort, **page.describe(len(ids)), tests=tests)
 
 
-def hosts(project: Project, parameters: Parameters) -> Json:
+class RankedHost(Struct):
+    host: str
+    platform: str
+    last_seen: shapes.Timestamp
+    open: _OpenKinds
+    windows: shapes.CountsByWindow
+
+
+class HostRanking(_Ranking):
+    hosts: list[RankedHost]
+
+
+def rank_hosts(
+    project: Project,
+    *,
+    window: _WindowName = "",
+    sort: SortOrder = "failed",
+    limit: Limit = DEFAULT_LIMIT,
+    offset: Offset = 0,
+) -> HostRanking:
+    """Every host, ranked."""
+    window, page = _choose_window(project, window).name, Page.capped(offset, limit)
     tables = tables_by_window(project, project.tallies.by_host)
-    ids, paging = _page(project, tables, parameters)
+    ids = _rank(tables[window], _ids_with_results(tables), sort)
     kinds = defaultdict(set)
     for finding in project.findings.open_findings():
         kinds[finding.subject.get("host")].add(finding.kind)
-    entries = [
-        {
-            "host": host.name,
-            "platform": host.parts[-1].platform,
-            "last_seen": format_time(host.last_time),
-            "open": sorted(kinds[host.name]),
-            "windows": windows_of(tables, host.id),
-        }
-        for host in map(project.store.hosts.__getitem__, ids)
+    hosts = [
+        RankedHost(
+            host=host.name,
+            platform=host.parts[-1].platform,
+            last_seen=format_time(host.last_time),
+            open=sorted(kinds[host.name]),
+            windows=shapes.windows_of(tables, host.id),
+        )
+        for host in map(project.store.hosts.__getitem__, ids[page.span].tolist())
     ]
-    return {**paging, "hosts": entries}
+    return HostRanking(window, list(tables), sort, **page.describe(len(ids)), hosts=hosts)
 
 
-def heatmap(project: Project, parameters: Parameters) -> Json:
-    """The tests that failed most, against the hosts that failed most."""
+class HeatmapRow(shapes.NamedTest):
+    cells: Annotated[
+        list[shapes.ResultCounts | None],
+        Meta(description="In the order of `hosts`. Null where the test did not run."),
+    ]
+
+
+class Heatmap(Struct):
+    window: str
+    window_names: list[str]
+    hosts: list[str]
+    tests: list[HeatmapRow]
+
+
+def get_heatmap(project: Project, *, window: _WindowName = "") -> Heatmap:
+    """The tests that failed most, with a cell for each of the hosts that failed most."""
     tallies, store = project.tallies, project.store
-    window = parameters.window(tallies)
-    by_test, by_host = tallies.by_test(window), tallies.by_host(window)
+    chosen = _choose_window(project, window)
+    by_test, by_host = tallies.by_test(chosen), tallies.by_host(chosen)
     test_ids = _rank(by_test, np.flatnonzero(by_test[:, FAILED]), "failed")[:_HEAT_TESTS]
     host_ids = _rank(by_host, np.flatnonzero(by_host.any(axis=1)), "failed")[:_HEAT_HOSTS]
     columns = sorted((store.hosts[each] for each in host_ids.tolist()), key=lambda h: h.name)
     rows = []
     for test in map(store.tests.__getitem__, test_ids.tolist()):
-        cells = tallies.by_test_and_host(window, test)
-        row = [counts(cells[host]) if host in cells else None for host in columns]
-        rows.append({**name_of(test), "cells": row})
-    return {**_naming(project, window), "hosts": [host.name for host in columns], "tests": rows}
+        table = tallies.by_test_and_host(chosen, test)
+        cells = [shapes.counts(table[host]) if host in table else None for host in columns]
+        rows.append(HeatmapRow(*shapes.name_of(test), cells))
+    return Heatmap(
+        window=chosen.name,
+        window_names=[each.name for each in tallies.windows],
+        hosts=[host.name for host in columns],
+        tests=rows,
+    )
 
 
 def tables_by_window(project: Project, table_of: Callable[[Window], Array]) -> dict[str, Array]:
     return {window.name: table_of(window) for window in project.tallies.windows}
 
 
-def _page(
-    project: Project, tables: dict[str, Array], parameters: Parameters
-) -> tuple[list[int], Json]:
-    """The ids on the page that was asked for. Whatever has a result in any window is listed."""
-    window, sort = parameters.window(project.tallies), parameters.choice("sort", SORTS)
-    page = parameters.page()
-    present = np.flatnonzero(_results(np.add.reduce(list(tables.values()))))
-    ids = _rank(tables[window.name], present, sort)[page.span].tolist()
-    return ids, {**_naming(project, window), "sort": sort, **page.describe(len(present))}
+def _choose_window(project: Project, name: str) -> Window:
+    tallies = project.tallies
+    return tallies.window(name) if name else max(tallies.windows, key=lambda each: each.span)
 
 
-def _naming(project: Project, chosen: Window) -> Json:
-    return {"window": chosen.name, "window_names": [w.name for w in project.tallies.windows]}
+def _ids_with_results(tables: dict[str, Array]) -> Array:
+    """Return the ids that have a result in any window."""
+    return np.flatnonzero(_results(np.add.reduce(list(tables.values()))))
 
 
 def _results(table: Array) -> Array:
@@ -96,8 +162,8 @@ def _results(table: Array) -> Array:
     return results
 
 
-def _rank(table: Array, ids: Array, sort: str) -> Array:
-    """Ties keep the order of ids, so that pages neither overlap nor leave gaps."""
+def _rank(table: Array, ids: Array, sort: SortOrder) -> Array:
+    """Sort the ids, worst first. Ties keep their order, so that pages never overlap."""
     failed = table[ids, FAILED]
     rate = failed / np.maximum(failed + table[ids, PASSED], 1)
     if sort == "results":

@@ -2,40 +2,73 @@
 
 from collections import Counter
 
-from whyred.events.finding import Json
+from msgspec import UNSET, Struct, UnsetType
+
+from whyred.events.finding import Cause
+from whyred.events.model import Outcome
+from whyred.queries.shapes import PublicFinding, describe_finding
 from whyred.stages.replay import Judged, Replay
 
 
-def describe_replay(replay: Replay, rejected: int) -> Json:
+class ReplayedFailure(Struct, kw_only=True, gc=False):
+    """`variant` is left out when it is empty, and `project` when there is only one."""
+
+    id: str | None
+    run: str
+    suite: str
+    test: str
+    variant: str | UnsetType
+    host: str
+    attempt: int
+    outcome: Outcome
+    cause: Cause
+    cause_at_run_end: Cause
+    reason: str
+    project: str | UnsetType
+
+
+class ReplayReport(Struct):
+    results: int
+    duplicates: int
+    rejected: int
+    outcomes: dict[str, int]
+    findings: list[PublicFinding]
+    failures: list[ReplayedFailure]
+
+
+def describe_replay(replay: Replay, rejected: int) -> ReplayReport:
     totals = [project.totals for project in replay.projects.values()]
     outcomes: Counter[str] = Counter()
     for each in totals:
         outcomes.update(each.outcomes)
     several = len(replay.projects) > 1
-    return {
-        "results": sum(each.results for each in totals),
-        "duplicates": sum(each.duplicates for each in totals),
-        "rejected": rejected,
-        "outcomes": dict(outcomes),
-        "findings": [finding.to_json() for finding in replay.findings],
-        "failures": [
-            _describe(judged) | {"project": project} if several else _describe(judged)
+    return ReplayReport(
+        results=sum(each.results for each in totals),
+        duplicates=sum(each.duplicates for each in totals),
+        rejected=rejected,
+        outcomes=dict(outcomes),
+        findings=[describe_finding(finding) for finding in replay.findings],
+        failures=[
+            _describe(judged, project if several else UNSET)
             for project, failures in replay.failures.items()
             for judged in failures
         ],
-    }
+    )
 
 
-def _describe(judged: Judged) -> Json:
+def _describe(judged: Judged, project: str | UnsetType) -> ReplayedFailure:
     failure = judged.failure
-    return {
-        "id": failure.id or None,
-        "run": failure.part.run.name,
-        **failure.test.subject,
-        "host": failure.part.host.name,
-        "attempt": failure.attempt,
-        "outcome": failure.outcome,
-        "cause": judged.hindsight.cause,
-        "cause_at_run_end": judged.at_run_end.cause,
-        "reason": judged.hindsight.reason,
-    }
+    return ReplayedFailure(
+        id=failure.id or None,
+        run=failure.part.run.name,
+        suite=failure.test.suite,
+        test=failure.test.name,
+        variant=failure.test.variant or UNSET,
+        host=failure.part.host.name,
+        attempt=failure.attempt,
+        outcome=failure.outcome,
+        cause=judged.hindsight.cause,
+        cause_at_run_end=judged.at_run_end.cause,
+        reason=judged.hindsight.reason,
+        project=project,
+    )

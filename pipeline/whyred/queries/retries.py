@@ -1,4 +1,4 @@
-"""Which failed attempts of a run were made good by a later attempt."""
+"""Which failed attempts of a run passed on a retry."""
 
 from collections import defaultdict
 from collections.abc import Mapping
@@ -26,7 +26,7 @@ class _Pass(NamedTuple):
 
 
 def passed_on_retry(rows_by_part: Mapping[RunPart, Rows]) -> set[Failure]:
-    """One pass makes good one series of attempts, never another repeat's or host's as well."""
+    """Return the failures that a later attempt passed. One pass counts for one series only."""
     passes: dict[_RetryKey, list[_Pass]] = defaultdict(list)
     for part, rows in rows_by_part.items():
         retries = rows[rows.passed & (rows.attempt > 1)]
@@ -41,19 +41,22 @@ def passed_on_retry(rows_by_part: Mapping[RunPart, Rows]) -> set[Failure]:
             if key in passes:
                 failures[key, failure.repeat].append(failure)
 
-    made_good: set[Failure] = set()
+    retried: set[Failure] = set()
     for (key, _), attempts in failures.items():
         for series, own_part in _series(attempts):
             last = min(max(failure.attempt for failure in series), _LAST_ATTEMPT - 1)
             later = [p for p in passes[key] if p.attempt > last and own_part in (None, p.part)]
             if later:
                 passes[key].remove(min(later, key=lambda found: found.attempt))
-                made_good.update(series)
-    return made_good
+                retried.update(series)
+    return retried
 
 
 def _series(failures: list[Failure]) -> list[tuple[list[Failure], RunPart | None]]:
-    """One series, unless two hosts failed the same attempt: then each must retry for itself."""
+    """Split a test's failures into series of attempts, each with the part that must retry it.
+
+    They are one series, which any part may retry, unless two parts failed the same attempt.
+    """
     tried = {(failure.attempt, failure.part) for failure in failures}
     if len(tried) == len({attempt for attempt, _ in tried}):
         return [(failures, None)]

@@ -1,71 +1,127 @@
 """Recent runs, and one run with the cause of each failure."""
 
 from itertools import islice
+from typing import Annotated, Literal, cast
+
+from msgspec import Meta, Struct
 
 from whyred.events.errors import NotFoundError
-from whyred.events.finding import Json
 from whyred.events.limits import COUNT
 from whyred.queries import shapes
-from whyred.queries.gate import Assessment
+from whyred.queries.gate import Assessment, Decision
 from whyred.queries.neighbours import Neighbours
-from whyred.queries.parameters import Page, Parameters, quoted
+from whyred.queries.paging import DEFAULT_LIMIT, Limit, NextOffset, Offset, Page
+from whyred.queries.question import quoted
+from whyred.queries.shapes import Count, schema_name
 from whyred.stages.project import Project
 from whyred.store.entities import Run
 
-MOST_NEIGHBOURHOODS = 50
+_MOST_WITH_NEIGHBOURS = 50
+_WithNeighbours = Annotated[
+    Literal["false", "true"],
+    Meta(
+        description=f"Add `before` and `beside`, to pages of {_MOST_WITH_NEIGHBOURS} failures "
+        "at most."
+    ),
+]
+RunState = Literal["green", "red", "incomplete"]
 
 
-def runs(project: Project, parameters: Parameters) -> Json:
-    """The last to begin arriving comes first."""
-    page, known = parameters.page(), project.store.runs
+class RunList(Struct):
+    total: Count
+    offset: Count
+    next_offset: NextOffset
+    runs: list[shapes.RunOutline]
+
+
+def list_runs(project: Project, *, limit: Limit = DEFAULT_LIMIT, offset: Offset = 0) -> RunList:
+    """Runs, the last to arrive first."""
+    page, known = Page.capped(offset, limit), project.store.runs
     shown = islice(reversed(known.values()), page.span.start, page.span.stop)
-    return {**page.describe(len(known)), "runs": [shapes.outline_run(each) for each in shown]}
+    return RunList(**page.describe(len(known)), runs=[shapes.outline_run(run) for run in shown])
 
 
-def run(project: Project, parameters: Parameters) -> Json:
-    name = parameters.required("run")
-    if name not in project.store.runs:
-        raise NotFoundError(f"no window has the run {quoted(name)}")
-    with_neighbours = parameters.choice("neighbours", ("false", "true")) == "true"
-    page = parameters.page(COUNT)
-    if with_neighbours:
-        page = page._replace(limit=min(page.limit, MOST_NEIGHBOURHOODS))
-    assessment = Assessment(project, project.store.runs[name])
+@schema_name("Gate")
+class GateDecision(Struct):
+    """Whether the code may go on, should be tested again, or is at fault."""
+
+    decision: Decision
+    reason: str
+
+
+@schema_name("Run")
+class RunDetail(shapes.RunOutline):
+    """The page is of `failures`: the gravest first, and those that passed on a retry last."""
+
+    expected: Annotated[Count, Meta(description="How many results its `run_end` records announce.")]
+    settled: Annotated[
+        bool, Meta(description="It has ended, well or badly, and all that it sent has been judged.")
+    ]
+    state: RunState
+    gate: GateDecision
+    outcomes: shapes.ByOutcome
+    causes: Annotated[
+        dict[str, Count],
+        Meta(description="By cause, of the failures that did not pass on a retry."),
+    ]
+    findings: list[shapes.PublicFinding]
+    total: Count
+    offset: Count
+    next_offset: NextOffset
+    failures: list[shapes.ExplainedFailure]
+
+
+def get_run(
+    project: Project,
+    *,
+    run: str,
+    neighbours: _WithNeighbours = "false",
+    limit: Limit = COUNT,
+    offset: Offset = 0,
+) -> RunDetail:
+    """A run, and the cause of each failure as known now. Without `limit`, every failure."""
+    if run not in project.store.runs:
+        raise NotFoundError(f"no window has the run {quoted(run)}")
+    with_neighbours = neighbours == "true"
+    page = Page(offset, min(limit, _MOST_WITH_NEIGHBOURS) if with_neighbours else limit)
+    assessment = Assessment(project, project.store.runs[run])
     return describe_assessment(project, assessment, page, with_neighbours=with_neighbours)
 
 
 def describe_assessment(
     project: Project, assessment: Assessment, page: Page, *, with_neighbours: bool = False
-) -> Json:
-    """The page is of its failures: the gravest first, and those that passed on a retry last."""
-    shown = sorted(assessment.failures, key=assessment.mildness)[page.span]
-    neighbours = Neighbours(project.store)
-    failures = [
-        {
-            **shapes.describe_failure(failure, assessment.verdicts[failure]),
-            "passed_on_retry": failure in assessment.retried,
-            **(neighbours.of(failure) if with_neighbours else {}),
-        }
-        for failure in shown
-    ]
+) -> RunDetail:
+    neighbours, failures = Neighbours(project.store), []
+    for failure in sorted(assessment.failures, key=assessment.mildness)[page.span]:
+        described = shapes.describe_failure(failure, assessment.verdicts[failure])
+        described.passed_on_retry = failure in assessment.retried
+        if with_neighbours:
+            described.before, described.beside = neighbours.before_and_beside(failure)
+        failures.append(described)
     cited = {verdict.finding for verdict in assessment.verdicts.values()}
-    findings = project.findings.by_id
-    return {
-        **shapes.outline_run(assessment.run),
-        "expected": assessment.run.expected,
-        "settled": _is_settled(assessment.run),
-        "state": assessment.state,
-        "gate": assessment.gate._asdict(),
-        "outcomes": assessment.outcomes,
-        "causes": dict(assessment.causes.most_common()),
-        "findings": shapes.listed(findings[key] for key in cited if key and key in findings),
+    known = project.findings.by_id
+    outline = shapes.outline_run(assessment.run)
+    return RunDetail(
+        run=outline.run,
+        complete=outline.complete,
+        results=outline.results,
+        failed=outline.failed,
+        finished=outline.finished,
+        parts=outline.parts,
+        expected=assessment.run.expected,
+        settled=_is_settled(assessment.run),
+        state=cast(RunState, assessment.state),
+        gate=GateDecision(assessment.gate.decision, assessment.gate.reason),
+        outcomes=assessment.outcomes,
+        causes=dict(assessment.causes.most_common()),
+        findings=shapes.describe_findings(known[key] for key in cited if key and key in known),
         **page.describe(len(assessment.failures)),
-        "failures": failures,
-    }
+        failures=failures,
+    )
 
 
 def _is_settled(run: Run) -> bool:
-    """It has ended, well or badly, and all that it sent has arrived."""
+    """Return whether every host has ended the run, well or badly, and all its results arrived."""
     closed = {end.host for end in run.ends.values()}
     ended = bool(closed) and all(part.reported_host in closed for part in run.parts)
     return ended and run.results >= run.expected

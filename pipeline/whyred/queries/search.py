@@ -3,12 +3,13 @@
 from bisect import bisect_right
 from collections.abc import Callable, Collection, Iterable, Iterator
 from itertools import islice
-from typing import Generic, TypeVar
+from typing import Annotated, Generic, TypeVar
 from weakref import WeakKeyDictionary
 
-from whyred.events.finding import Json
-from whyred.queries.parameters import Parameters
-from whyred.queries.shapes import name_of
+from msgspec import Meta, Struct
+
+from whyred.queries.paging import DEFAULT_LIMIT, LARGEST_LIMIT
+from whyred.queries.shapes import NamedTest, name_of
 from whyred.stages.project import Project
 from whyred.store.entities import Test
 
@@ -18,14 +19,14 @@ Entry = TypeVar("Entry")
 class _NameIndex(Generic[Entry]):
     """The names of some entries as one text, which `str.find` scans far faster than a loop."""
 
-    def __init__(self, spell: Callable[[Entry], str]) -> None:
-        self._spell = spell
+    def __init__(self, name_of: Callable[[Entry], str]) -> None:
+        self._name_of = name_of
         self._entries: list[Entry] = []
         self._starts = [0]
         self._text = ""
 
     def matching(self, entries: Iterable[Entry], words: Collection[str]) -> Iterator[Entry]:
-        """The entries whose names hold every word, newest first."""
+        """Yield the entries whose names hold every word, newest first."""
         if not words:
             return
         self._catch_up(list(entries))
@@ -39,17 +40,17 @@ class _NameIndex(Generic[Entry]):
                 yield self._entries[place]
 
     def _catch_up(self, entries: list[Entry]) -> None:
-        """Entries are only ever appended, until some expire."""
+        """Index the entries that were appended, or all of them again if some have expired."""
         if entries[: len(self._entries)] != self._entries:
             self._entries, self._starts, self._text = [], [0], ""
-        names = [self._spell(entry).casefold() + "\n" for entry in entries[len(self._entries) :]]
+        names = [self._name_of(entry).casefold() + "\n" for entry in entries[len(self._entries) :]]
         for name in names:
             self._starts.append(self._starts[-1] + len(name))
         self._entries = entries
         self._text += "".join(names)
 
 
-class _Index:
+class _ProjectIndex:
     def __init__(self) -> None:
         self.tests: _NameIndex[Test] = _NameIndex(lambda t: f"{t.suite}::{t.name} {t.variant}")
         self.hosts: _NameIndex[str] = _NameIndex(str)
@@ -58,19 +59,36 @@ class _Index:
 
 
 # Built at a project's first search, and gone with the project.
-_INDEXES: WeakKeyDictionary[Project, _Index] = WeakKeyDictionary()
+_INDEXES: WeakKeyDictionary[Project, _ProjectIndex] = WeakKeyDictionary()
 
 
-def search(project: Project, parameters: Parameters) -> Json:
-    """Up to `limit` of each kind. `q` is words, in any case and order."""
-    query, limit = parameters.text("q"), parameters.page().limit
-    words = set(query.casefold().split())
-    index, store = _INDEXES.setdefault(project, _Index()), project.store
-    matches: dict[str, Iterator[object]] = {
-        "tests": map(name_of, index.tests.matching(store.tests, words)),
-        "hosts": index.hosts.matching(store.hosts.ids, words),
-        "runs": index.runs.matching(store.runs, words),
-        "changes": index.changes.matching(store.changes, words),
-    }
-    found = {kind: list(islice(each, limit)) for kind, each in matches.items()}
-    return {"q": query, **found, "more": any(next(each, None) for each in matches.values())}
+class SearchResults(Struct):
+    q: str
+    tests: list[NamedTest]
+    hosts: list[str]
+    runs: list[str]
+    changes: list[str]
+    more: Annotated[bool, Meta(description="Whether `limit` cut any list short.")]
+
+
+def search(
+    project: Project,
+    *,
+    q: Annotated[str, Meta(description="Words, in any case and order.")] = "",
+    limit: Annotated[int, Meta(ge=1, description="Of each kind.")] = DEFAULT_LIMIT,
+) -> SearchResults:
+    """Tests, hosts, runs and changes whose names hold every word."""
+    words, limit = set(q.casefold().split()), min(limit, LARGEST_LIMIT)
+    index, store = _INDEXES.setdefault(project, _ProjectIndex()), project.store
+    tests = index.tests.matching(store.tests, words)
+    hosts = index.hosts.matching(store.hosts.ids, words)
+    runs = index.runs.matching(store.runs, words)
+    changes = index.changes.matching(store.changes, words)
+    return SearchResults(
+        q=q,
+        tests=[NamedTest(*name_of(test)) for test in islice(tests, limit)],
+        hosts=list(islice(hosts, limit)),
+        runs=list(islice(runs, limit)),
+        changes=list(islice(changes, limit)),
+        more=any(next(rest, None) for rest in (tests, hosts, runs, changes)),
+    )

@@ -1,10 +1,17 @@
-"""The parts that several answers share."""
+"""The parts that several answers share, each beside the function that builds it.
+
+The docstrings of these types, and the descriptions of their fields, appear in the OpenAPI
+description.
+"""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from typing import Annotated, NotRequired, TypedDict, TypeVar, cast
+
+from msgspec import UNSET, Meta, Struct, UnsetType
 
 from whyred.events.finding import Finding, Json, Verdict
-from whyred.events.model import OUTCOMES
+from whyred.events.model import OUTCOMES, Outcome
 from whyred.events.times import format_time
 from whyred.stages.project import Project
 from whyred.store.arrays import Array
@@ -13,24 +20,59 @@ from whyred.store.results import ResultStore
 from whyred.store.rows import Rows
 from whyred.store.windows.tallies import FAILED, PASSED, SKIPPED
 
+T = TypeVar("T", bound=type)
+Count = Annotated[int, Meta(ge=0)]
+Timestamp = Annotated[str, Meta(extra_json_schema={"format": "date-time"})]
+ByOutcome = Annotated[dict[str, Count], Meta(description="By outcome, without the zeros.")]
+ChangeName = Annotated[
+    str, Meta(description="The change, or a branch that is not mainline. Empty on mainline.")
+]
 
-def counts(row: Array) -> Json:
-    """One row of a table of counts."""
+
+def schema_name(name: str) -> Callable[[T], T]:
+    """Name a type's OpenAPI component, where another Python type already has that name."""
+
+    def rename(cls: T) -> T:
+        cls.__name__ = name
+        return cls
+
+    return rename
+
+
+@schema_name("Counts")
+class ResultCounts(Struct, gc=False):
+    """Each attempt counts."""
+
+    results: Count
+    passed: Count
+    failed: Count
+    skipped: Count
+
+
+CountsByWindow = Annotated[dict[str, ResultCounts], Meta(description="By the window's name.")]
+
+
+def counts(row: Array) -> ResultCounts:
+    """Describe one row of a table of counts."""
     cells = row.tolist()
-    return {
-        "results": sum(cells),
-        "passed": cells[PASSED],
-        "failed": cells[FAILED],
-        "skipped": cells[SKIPPED],
-    }
+    return ResultCounts(
+        results=sum(cells), passed=cells[PASSED], failed=cells[FAILED], skipped=cells[SKIPPED]
+    )
 
 
-def windows_of(tables: Mapping[str, Array], row: int) -> Json:
+def windows_of(tables: Mapping[str, Array], row: int) -> CountsByWindow:
     return {window: counts(table[row]) for window, table in tables.items()}
 
 
-def name_of(test: Test) -> dict[str, str]:
-    return {"suite": test.suite, "test": test.name, "variant": test.variant}
+class NamedTest(Struct):
+    suite: str
+    test: str
+    variant: str
+
+
+def name_of(test: Test) -> tuple[str, str, str]:
+    """Return the fields of `NamedTest`."""
+    return test.suite, test.name, test.variant
 
 
 def test_named_in(finding: Finding) -> tuple[str, str, str]:
@@ -38,43 +80,65 @@ def test_named_in(finding: Finding) -> tuple[str, str, str]:
     return subject.get("suite", ""), subject.get("test", ""), subject.get("variant", "")
 
 
+# Not a Struct: a finding from a later release's worker may have subject keys that are not here.
+@schema_name("Finding")
+class PublicFinding(TypedDict):
+    """One fault over one stretch of time. The optional keys name what is at fault."""
+
+    id: str
+    kind: str
+    project: str
+    opened: Timestamp
+    since: Timestamp
+    closed: Timestamp | None
+    closed_reason: str | None
+    group: str
+    summary: str
+    evidence: Json
+    suite: NotRequired[str]
+    test: NotRequired[str]
+    variant: NotRequired[str]
+    branch: NotRequired[str]
+    platform: NotRequired[str]
+    host: NotRequired[str]
+    device: NotRequired[str]
+    change: NotRequired[str]
+    after: NotRequired[str]
+    measurement: NotRequired[str]
+
+
+def describe_finding(finding: Finding) -> PublicFinding:
+    return cast(PublicFinding, finding.to_json())
+
+
 def in_order(findings: Iterable[Finding]) -> list[Finding]:
-    """The open ones first, and the newest first among each."""
+    """Sort open findings before closed ones, and the newest first among each."""
     return sorted(findings, key=lambda f: (f.closed is not None, -f.opened, f.id))
 
 
-def listed(findings: Iterable[Finding]) -> list[Json]:
-    return [finding.to_json() for finding in in_order(findings)]
+def describe_findings(findings: Iterable[Finding]) -> list[PublicFinding]:
+    return [describe_finding(finding) for finding in in_order(findings)]
 
 
-def describe_failure(failure: Failure, verdict: Verdict) -> Json:
-    return {
-        "id": failure.id or None,
-        "run": failure.part.run.name,
-        **name_of(failure.test),
-        "host": failure.part.host.name,
-        "devices": list(failure.slot.devices),
-        "worker": failure.slot.worker,
-        "change": failure.part.change_name,
-        "time": format_time(failure.time),
-        "attempt": failure.attempt,
-        "repeat": failure.repeat,
-        "outcome": failure.outcome,
-        "message": failure.message,
-        "labels": failure.labels or {},
-        "cause": verdict.cause,
-        "reason": verdict.reason,
-        "finding": verdict.finding,
-    }
+@schema_name("Attempt")
+class AttemptOutline(Struct, gc=False):
+    """One attempt of one test."""
+
+    run: str
+    suite: str
+    test: str
+    variant: str
+    host: str
+    devices: list[str]
+    worker: str
+    change: ChangeName
+    time: Timestamp
+    attempt: Count
+    outcome: Outcome
+    duration: float | None
 
 
-def explained(project: Project, failures: Iterable[Failure]) -> list[Json]:
-    """Newest first."""
-    ordered = sorted(failures, key=lambda failure: -failure.time)
-    return [describe_failure(failure, project.judge.explain(failure)) for failure in ordered]
-
-
-def describe_results(store: ResultStore, rows: Rows) -> list[Json]:
+def describe_results(store: ResultStore, rows: Rows) -> list[AttemptOutline]:
     columns = (
         rows.test,
         rows.part,
@@ -85,50 +149,150 @@ def describe_results(store: ResultStore, rows: Rows) -> list[Json]:
         rows.duration,
     )
     results = []
-    for test, part_id, slot_id, time, outcome, attempt, duration in zip(
+    for test_id, part_id, slot_id, time, outcome, attempt, duration in zip(
         *(column.tolist() for column in columns), strict=True
     ):
-        part, slot = store.parts[part_id], store.slots[slot_id]
+        test, part, slot = store.tests[test_id], store.parts[part_id], store.slots[slot_id]
         results.append(
-            {
-                "run": part.run.name,
-                **name_of(store.tests[test]),
-                "host": part.host.name,
-                "devices": list(slot.devices),
-                "worker": slot.worker,
-                "change": part.change_name,
-                "time": format_time(time),
-                "attempt": attempt,
-                "outcome": OUTCOMES[outcome],
-                "duration": float(f"{duration:.3g}") if math.isfinite(duration) else None,
-            }
+            AttemptOutline(
+                run=part.run.name,
+                suite=test.suite,
+                test=test.name,
+                variant=test.variant,
+                host=part.host.name,
+                devices=list(slot.devices),
+                worker=slot.worker,
+                change=part.change_name,
+                time=format_time(time),
+                attempt=attempt,
+                outcome=OUTCOMES[outcome],
+                duration=float(f"{duration:.3g}") if math.isfinite(duration) else None,
+            )
         )
     return results
 
 
-def describe_part(part: RunPart) -> Json:
-    fields = ("job", "platform", "build", "url", "branch", "commit", "target", "base", "results")
-    return {
-        "host": part.host.name,
-        "change": part.change_name,
-        **{field: getattr(part, field) for field in fields},
-        "failed": len(part.failures),
-    }
+@schema_name("Failure")
+class ExplainedFailure(Struct, gc=False):
+    """One failed attempt, with its cause as known now. Only a run's has the optional keys."""
+
+    id: Annotated[str | None, Meta(description="The producer's own label.")]
+    run: str
+    suite: str
+    test: str
+    variant: str
+    host: str
+    devices: list[str]
+    worker: str
+    change: ChangeName
+    time: Timestamp
+    attempt: Count
+    repeat: Count
+    outcome: Outcome
+    message: str
+    labels: dict[str, str]
+    cause: Annotated[str, Meta(description="broken, flaky, host, change, fleet or unknown.")]
+    reason: str
+    finding: str | None
+    passed_on_retry: bool | UnsetType = UNSET
+    before: (
+        Annotated[list[AttemptOutline], Meta(description="On the same card, or else worker.")]
+        | UnsetType
+    ) = UNSET
+    beside: (
+        Annotated[
+            list[AttemptOutline], Meta(description="At the same time, elsewhere on the host.")
+        ]
+        | UnsetType
+    ) = UNSET
+
+
+def describe_failure(failure: Failure, verdict: Verdict) -> ExplainedFailure:
+    return ExplainedFailure(
+        id=failure.id or None,
+        run=failure.part.run.name,
+        suite=failure.test.suite,
+        test=failure.test.name,
+        variant=failure.test.variant,
+        host=failure.part.host.name,
+        devices=list(failure.slot.devices),
+        worker=failure.slot.worker,
+        change=failure.part.change_name,
+        time=format_time(failure.time),
+        attempt=failure.attempt,
+        repeat=failure.repeat,
+        outcome=failure.outcome,
+        message=failure.message,
+        labels=failure.labels or {},
+        cause=verdict.cause,
+        reason=verdict.reason,
+        finding=verdict.finding,
+    )
+
+
+def explain_failures(project: Project, failures: Iterable[Failure]) -> list[ExplainedFailure]:
+    """Describe the failures with their causes, newest first."""
+    ordered = sorted(failures, key=lambda failure: -failure.time)
+    return [describe_failure(failure, project.judge.explain(failure)) for failure in ordered]
+
+
+@schema_name("RunPart")
+class PartOutline(Struct, gc=False):
+    """The results of a run that share a host, a job, a platform and the code under test."""
+
+    host: str
+    change: ChangeName
+    job: str
+    platform: str
+    build: str
+    url: str
+    branch: str
+    commit: str
+    target: str
+    base: str
+    results: Count
+    failed: Count
+
+
+def _outline_part(part: RunPart) -> PartOutline:
+    return PartOutline(
+        host=part.host.name,
+        change=part.change_name,
+        job=part.job,
+        platform=part.platform,
+        build=part.build,
+        url=part.url,
+        branch=part.branch,
+        commit=part.commit,
+        target=part.target,
+        base=part.base,
+        results=part.results,
+        failed=len(part.failures),
+    )
+
+
+class RunOutline(Struct):
+    run: str
+    complete: bool
+    results: Count
+    failed: Annotated[Count, Meta(description="Failed attempts, retried or not.")]
+    finished: Annotated[Timestamp, Meta(description="The time of its last result.")]
+    parts: list[PartOutline]
+
+
+def outline_run(run: Run) -> RunOutline:
+    """Describe a run without reading its rows."""
+    return RunOutline(
+        run=run.name,
+        complete=run.complete,
+        results=run.results,
+        failed=sum(len(part.failures) for part in run.parts),
+        finished=format_time(finish_time(run)),
+        parts=[_outline_part(part) for part in run.parts],
+    )
 
 
 def finish_time(run: Run) -> float:
-    """Its last result's time, or for a run with no results, when it was closed."""
+    """Return the time of the run's last result, or of its end if it has no results."""
     times = [part.last_time for part in run.parts] or [end.time for end in run.ends.values()]
     return max(times)
-
-
-def outline_run(run: Run) -> Json:
-    """What is known of a run without reading its rows."""
-    return {
-        "run": run.name,
-        "complete": run.complete,
-        "results": run.results,
-        "failed": sum(len(part.failures) for part in run.parts),
-        "finished": format_time(finish_time(run)),
-        "parts": [describe_part(part) for part in run.parts],
-    }

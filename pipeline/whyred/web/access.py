@@ -17,6 +17,8 @@ from whyred.settings import Settings
 from whyred.settings.history import History
 from whyred.settings.server import Scope, Token
 from whyred.web.pipeline import PIPELINE
+from whyred.web.refusals import ErrorReply
+from whyred.web.replies import json_reply
 from whyred.web.serving import is_loopback
 
 SHORTEST_SECRET = 16
@@ -85,7 +87,7 @@ def secret_of(token: Token) -> str:
 
 
 def read_secret(settings: Settings, project: str) -> str | None:
-    """A token with which the gateway can ask a worker about the project."""
+    """Return a token with which the server can ask a worker about the project."""
     for token in settings.tokens:
         if "read" in token.scopes and token.covers(project):
             return secret_of(token)
@@ -93,7 +95,7 @@ def read_secret(settings: Settings, project: str) -> str | None:
 
 
 def access_middleware(settings: Settings, insecure: bool = False) -> Middleware:
-    """Refuses strangers, and gives each request its caller. Handlers check the project."""
+    """Refuse unknown tokens, and attach the caller to each request. Handlers check the project."""
     known = [(_digest(secret_of(token)), token) for token in settings.tokens]
 
     @web.middleware
@@ -104,8 +106,8 @@ def access_middleware(settings: Settings, insecure: bool = False) -> Middleware:
         offered = _digest(_offered_secret(request))
         matches = tuple(token for digest, token in known if hmac.compare_digest(digest, offered))
         if known and not matches:
-            return web.json_response(
-                {"error": "the token is missing or wrong: set WHYRED_TOKEN"},
+            return json_reply(
+                ErrorReply("the token is missing or wrong: set WHYRED_TOKEN"),
                 status=401,
                 headers={"WWW-Authenticate": 'Basic realm="whyred", charset="UTF-8"'},
             )
@@ -128,7 +130,10 @@ def _check_route(request: web.Request, caller: Caller) -> None:
 
 
 def _refuse_other_sites(request: web.Request, check_host: bool) -> None:
-    """A browser can reach loopback, and resends a login, for whichever site its user has open."""
+    """Refuse what another site's page could send through a user's browser.
+
+    A browser can reach loopback, and resends a login whichever site makes the request.
+    """
     if request.method == "POST" and "Origin" in request.headers:
         raise ForbiddenError("web pages may not write here")
     if check_host and not is_loopback(request.url.host or ""):
@@ -138,7 +143,7 @@ def _refuse_other_sites(request: web.Request, check_host: bool) -> None:
 
 
 def _offered_secret(request: web.Request) -> str:
-    """A bearer token, or the password that a browser sends."""
+    """Return the bearer token, or the password that a browser sends."""
     scheme, _, value = request.headers.get("Authorization", "").partition(" ")
     if scheme.lower() != "basic":
         return value.strip()
@@ -149,5 +154,5 @@ def _offered_secret(request: web.Request) -> str:
 
 
 def _digest(secret: str) -> bytes:
-    """Equal lengths, so that comparing tells nothing of a secret's."""
+    """Hash a secret, so that the time taken to compare it does not reveal its length."""
     return hashlib.sha256(secret.encode(errors="replace")).digest()

@@ -2,27 +2,24 @@
 
 from collections.abc import Mapping
 
-import orjson
+import msgspec
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from whyred.events.errors import BadQuestionError, NotFoundError
-from whyred.events.finding import Json
 from whyred.queries import QUESTIONS, answer, findings
 from whyred.stages.project import Project
 from whyred.web.access import readable_projects, require_read
-from whyred.web.openapi import describe_api
 from whyred.web.pipeline import PIPELINE, SETTINGS
+from whyred.web.replies import JSON_TYPE, json_reply
 
 routes = web.RouteTableDef()
 
-# Of a server that has heard from no project, these answer with zeros and empty lists.
-_EMPTY_BEFORE_RESULTS = frozenset(QUESTIONS) - {"run", "change", "test", "host"}
 _NO_PROJECT = "default"
 
 
 def project_of(request: web.Request) -> str:
-    """The project that was named, or else the only one that the caller may read."""
+    """Return the project that was named, or else the only one that the caller may read, if any."""
     if project := request.query.get("project"):
         require_read(request, project)
         return project
@@ -34,40 +31,43 @@ def project_of(request: web.Request) -> str:
 
 async def ask(
     request: web.Request, project: str, question: str, parameters: Mapping[str, str]
-) -> Json:
-    """`project` is from `project_of`, or from `readable_projects`."""
+) -> bytes:
+    """Return the answer as JSON. `project` is from `project_of`, which checks the token.
+
+    A project that has sent nothing is answered with zeros and empty lists.
+    """
+    pipeline, name = request.app[PIPELINE], project or _NO_PROJECT
     if question in findings.QUESTIONS:
-        known = request.app[PIPELINE].findings(project) if project else []
-        return findings.answer(project or _NO_PROJECT, known, question, parameters)
+        known = pipeline.findings(project) if project else []
+        return msgspec.json.encode(findings.answer(name, known, question, parameters))
     try:
         if not project:
             raise NotFoundError("no results have arrived yet")
-        return await request.app[PIPELINE].ask(project, question, parameters)
+        return await pipeline.ask(project, question, parameters)
     except NotFoundError:
-        if question not in _EMPTY_BEFORE_RESULTS:
+        if QUESTIONS[question].names_a_subject:
             raise
-        return answer(Project(project or _NO_PROJECT, request.app[SETTINGS]), question, parameters)
+        empty = Project(name, request.app[SETTINGS])
+        return msgspec.json.encode(answer(empty, question, parameters))
+
+
+class ProjectList(msgspec.Struct):
+    """The projects that the token may read."""
+
+    projects: list[str]
 
 
 @routes.get("/api/v1/projects")
-async def _projects(request: web.Request) -> web.Response:
-    return _respond({"projects": sorted(readable_projects(request))})
-
-
-@routes.get("/api/v1/openapi.json")
-async def _description(_: web.Request) -> web.Response:
-    return _respond(describe_api())
+async def get_projects(request: web.Request) -> web.Response:
+    return json_reply(ProjectList(sorted(readable_projects(request))))
 
 
 def _handler(question: str) -> Handler:
     async def handle(request: web.Request) -> web.Response:
-        return _respond(await ask(request, project_of(request), question, dict(request.query)))
+        body = await ask(request, project_of(request), question, dict(request.query))
+        return web.Response(body=body, content_type=JSON_TYPE)
 
     return handle
-
-
-def _respond(body: Json) -> web.Response:
-    return web.Response(body=orjson.dumps(body), content_type="application/json")
 
 
 for _question in (*findings.QUESTIONS, *QUESTIONS):

@@ -9,7 +9,7 @@ from aiohttp import web
 
 from whyred.metrics.findings import FindingMetrics
 from whyred.settings import Settings
-from whyred.web import api, gateway, pages, traces, uploads
+from whyred.web import api, gateway, openapi, pages, traces, uploads
 from whyred.web.access import access_middleware
 from whyred.web.bodies import Bodies
 from whyred.web.pipeline import PIPELINE, SETTINGS, Pipeline
@@ -39,7 +39,7 @@ def make_app(pipeline: Pipeline, settings: Settings, insecure: bool = False) -> 
     app[PIPELINE], app[SETTINGS] = pipeline, settings
     app[gateway.BODIES], app[gateway.QUOTA] = Bodies(settings.limits), Quota(settings)
     app.add_routes(health_routes(pipeline.unready))
-    for module in (gateway, uploads, traces, api, pages):
+    for module in (gateway, uploads, traces, api, openapi, pages):
         app.add_routes(module.routes)
     scrape = metrics_handler(
         pipeline.instruments,

@@ -2,19 +2,22 @@
 
 import asyncio
 import time
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from typing import Annotated
 
 from aiohttp import web
+from msgspec import UNSET, Meta, Struct, UnsetType
 
 from whyred.events import limits
-from whyred.events.finding import Json
 from whyred.events.partitioning import Routed
 from whyred.events.wire import BULK_LINES, Rejection, decode_lines
+from whyred.queries.shapes import Count
 from whyred.web.access import caller_of, require_write
 from whyred.web.bodies import Bodies
 from whyred.web.event_lines import event_lines
 from whyred.web.pipeline import PIPELINE, SETTINGS
 from whyred.web.quota import Quota
+from whyred.web.replies import json_reply
 
 BODIES = web.AppKey("bodies", Bodies)
 QUOTA = web.AppKey("quota", Quota)
@@ -25,25 +28,39 @@ _PARTS_PER_TURN = 24
 routes = web.RouteTableDef()
 
 
+class RejectedLine(Struct):
+    line: Count
+    reason: str
+
+
+class Receipt(Struct):
+    """What became of the events of one request."""
+
+    accepted: Count
+    rejected: Annotated[list[RejectedLine], Meta(description=f"The first {LISTED_REJECTIONS}.")]
+    more_rejected: Count | UnsetType = UNSET
+    error: Annotated[str, Meta(description="Only when none was accepted.")] | UnsetType = UNSET
+    problems: Annotated[list[str], Meta(description="From reading a report.")] | UnsetType = UNSET
+
+
 @dataclass
-class Receipt:
-    accepted: int = 0
-    rejections: list[Rejection] = field(default_factory=list)
+class Admission:
+    accepted: int
+    rejections: list[Rejection]
 
-    def to_response(self, **more: object) -> web.Response:
-        listed = sorted(self.rejections)[:LISTED_REJECTIONS]
-        answer: Json = {"accepted": self.accepted, "rejected": [each._asdict() for each in listed]}
-        if len(listed) < len(self.rejections):
-            answer["more_rejected"] = len(self.rejections) - len(listed)
+    def to_response(self, problems: list[str] | UnsetType = UNSET) -> web.Response:
+        listed = [RejectedLine(*each) for each in sorted(self.rejections)[:LISTED_REJECTIONS]]
+        unlisted = len(self.rejections) - len(listed)
+        receipt = Receipt(self.accepted, listed, unlisted or UNSET, problems=problems)
         if self.accepted:
-            return web.json_response(answer | more, status=202)
-        answer["error"] = f"line {listed[0].line}: {listed[0].reason}" if listed else "no events"
+            return json_reply(receipt, 202)
+        receipt.error = f"line {listed[0].line}: {listed[0].reason}" if listed else "no events"
         over_limit = listed and all(each.reason.startswith(limits.OVER) for each in listed)
-        return web.json_response(answer | more, status=422 if over_limit else 400)
+        return json_reply(receipt, 422 if over_limit else 400)
 
 
-async def admit(request: web.Request, lines: list[bytes]) -> Receipt:
-    """Publish the valid ones among these JSON lines. One that is forbidden stops them all."""
+async def admit(request: web.Request, lines: list[bytes]) -> Admission:
+    """Publish the valid events among these JSON lines, or none if any of them is forbidden."""
     now, app = time.time(), request.app
     admitted, rejections = Routed(), []
     # Each part's events are done with while they are still in the processor's cache.
@@ -59,23 +76,30 @@ async def admit(request: web.Request, lines: list[bytes]) -> Receipt:
     if admitted.lines:
         await app[PIPELINE].publish(admitted)
     app[PIPELINE].instruments.received("gateway", len(admitted.lines), len(rejections))
-    return Receipt(len(admitted.lines), rejections)
+    return Admission(len(admitted.lines), rejections)
 
 
 @routes.post("/api/v1/events")
 async def post_events(request: web.Request) -> web.Response:
     async with request.app[BODIES].read(request) as body:
-        receipt = await admit(request, event_lines(body))
-    return receipt.to_response()
+        admission = await admit(request, event_lines(body))
+    return admission.to_response()
+
+
+class Permissions(Struct):
+    """What the token allows. `open` says that the server has no tokens."""
+
+    open: bool
+    scope: list[str]
+    projects: list[str]
 
 
 @routes.get("/api/v1/access")
 async def get_access(request: web.Request) -> web.Response:
     tokens = caller_of(request).tokens
-    return web.json_response(
-        {
-            "open": not request.app[SETTINGS].tokens,
-            "scope": sorted({scope for token in tokens for scope in token.scopes}),
-            "projects": sorted({project for token in tokens for project in token.projects}),
-        }
+    permissions = Permissions(
+        open=not request.app[SETTINGS].tokens,
+        scope=sorted({scope for token in tokens for scope in token.scopes}),
+        projects=sorted({project for token in tokens for project in token.projects}),
     )
+    return json_reply(permissions)

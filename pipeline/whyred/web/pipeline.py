@@ -5,7 +5,7 @@ from typing import Protocol
 
 from aiohttp import web
 
-from whyred.events.finding import Finding, Json
+from whyred.events.finding import Finding
 from whyred.events.partitioning import Routed
 from whyred.metrics.instruments import Instruments
 from whyred.settings import Settings
@@ -37,8 +37,8 @@ class Pipeline(Protocol):
     async def window_metrics(self) -> bytes:
         """The series of the projects whose state is in this process."""
 
-    async def ask(self, project: str, question: str, parameters: Mapping[str, str]) -> Json:
-        """`whyred.queries.answer`, wherever the project's state is.
+    async def ask(self, project: str, question: str, parameters: Mapping[str, str]) -> bytes:
+        """Return `whyred.queries.answer` as JSON, from wherever the project's state is.
 
         Raises NotFoundError, BadQuestionError or UnavailableError.
         """

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import msgspec
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
@@ -30,7 +31,7 @@ def _handler(page: str) -> Handler:
         project, query = project_of(request), dict(request.query)
         try:
             answers = {
-                question: await ask(request, project, question, parameters)
+                question: msgspec.json.decode(await ask(request, project, question, parameters))
                 for question, parameters in questions(page, query).items()
             }
         except (BadQuestionError, NotFoundError, UnavailableError) as error:

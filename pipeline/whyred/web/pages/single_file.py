@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 from typing import NamedTuple, TypeVar
 
+import msgspec
 from markupsafe import Markup
 
 from whyred.events.finding import Finding, Json
@@ -24,7 +25,7 @@ _LISTS = (HOME, "findings", "runs", "tests", "hosts", "heatmap")
 Subject = TypeVar("Subject")
 
 
-class _Sheet(NamedTuple):
+class _FilePage(NamedTuple):
     anchor: str
     page: str
     query: dict[str, str]
@@ -52,11 +53,11 @@ def _render_project(
     project: Project, known: list[Finding], links: FileLinks, homes: dict[str, str]
 ) -> Iterator[str]:
     sections = [
-        _Sheet(links.add(page, query), page, query, name)
+        _FilePage(links.add(page, query), page, query, name)
         for page, query, name in _contents(project, known)
     ]
     shared = {"project": project.name, "homes": homes, "links": links}
-    index = _Sheet(links.add("search", {}), "index", {}, "")
+    index = _FilePage(links.add("search", {}), "index", {}, "")
     for section in sections:
         answers = {
             question: _answer(project, known, question, parameters)
@@ -68,8 +69,11 @@ def _render_project(
 
 def _answer(project: Project, known: list[Finding], question: str, query: dict[str, str]) -> Json:
     if question in findings.QUESTIONS:
-        return findings.answer(project.name, known, question, query)
-    return answer(project, question, query)
+        typed = findings.answer(project.name, known, question, query)
+    else:
+        typed = answer(project, question, query)
+    plain: Json = msgspec.to_builtins(typed)
+    return plain
 
 
 def _contents(project: Project, known: list[Finding]) -> Iterator[tuple[str, dict[str, str], str]]:
@@ -82,14 +86,14 @@ def _contents(project: Project, known: list[Finding]) -> Iterator[tuple[str, dic
         name, _ = wording.subject(finding.to_json())
         yield "finding", {"id": finding.id}, f"{wording.kind(finding.kind).title}: {name}"
 
-    ranked = answer(project, "tests", {})["tests"]
+    ranked = _answer(project, known, "tests", {})["tests"]
     tests = chain(
         map(test_named_in, known), ((t["suite"], t["test"], t["variant"]) for t in ranked)
     )
     for test in _first(store.find_test(*test) for test in tests):
         yield "test", test.subject, wording.full_name(test.subject)
 
-    ranked = answer(project, "hosts", {"limit": str(MOST_PAGES)})["hosts"]
+    ranked = _answer(project, known, "hosts", {"limit": str(MOST_PAGES)})["hosts"]
     hosts = chain(
         (finding.subject.get("host", "") for finding in known), (h["host"] for h in ranked)
     )
