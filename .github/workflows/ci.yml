@@ -18,4 +18,8 @@ jobs:
       options: --init
     steps:
       - uses: actions/checkout@v4
+        with:
+          fetch-depth: 0 # the upgrade tests install earlier releases from the history
+      # The checkout belongs to another user than the container's, so git would refuse it.
+      - run: git config --global --add safe.directory "$GITHUB_WORKSPACE"
       - run: bash .ci/run

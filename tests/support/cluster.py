@@ -79,10 +79,8 @@ class Cluster(ExitStack):
 
     def serve(self, token=None, program=WHYRED):
         settings = self.settings_file.read_text()
-        server = Server(
-            self.folder / "serve", "--kafka", self.servers, settings=settings, token=token
-        )
-        server.command[: len(WHYRED)] = program
+        options = {"settings": settings, "token": token, "program": program}
+        server = Server(self.folder / "serve", "--kafka", self.servers, **options)
         self.callback(server.kill)
         return server.start()
 

@@ -26,12 +26,12 @@ class Answer(NamedTuple):
 class Server(Process):
     """Use it in a `with` block. Its data, log and settings are under `folder`."""
 
-    def __init__(self, folder, *arguments, settings="", token=None, port=None):
+    def __init__(self, folder, *arguments, settings="", token=None, port=None, program=WHYRED):
         folder.mkdir(parents=True, exist_ok=True)
         address = f"{LOOPBACK}:{port or free_port()}"
         self.url, self.token, self.data = f"http://{address}", token, folder / "data"
         (folder / "settings.toml").write_text(settings)
-        command = [*WHYRED, "serve", "--listen", address, "--data", str(self.data)]
+        command = [*program, "serve", "--listen", address, "--data", str(self.data)]
         command += ["--settings", str(folder / "settings.toml"), *arguments]
         super().__init__(command, folder / "serve.log", ready=lambda: answers(f"{self.url}/readyz"))
 
