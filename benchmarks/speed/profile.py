@@ -15,7 +15,7 @@ from whyred.settings import Settings
 from whyred.stages.dedup.stage import DedupStage
 from whyred.stages.judge import JudgeStage
 from whyred.stages.records import Record
-from whyred.web.garbage import calm_the_collector
+from whyred.web.garbage import tune_garbage_collector
 
 
 class Stages:
@@ -74,7 +74,7 @@ def _numbered(values: list[bytes], first: int) -> list[Record]:
 def main(
     per_record: int, partitions: int, gathered: int, top: int, order: str, **shape: float
 ) -> None:
-    calm_the_collector()
+    tune_garbage_collector()
     stages, profiler, results = Stages(partitions, per_record), cProfile.Profile(), 0
     for part in Workload(**shape).parts(gathered):
         results += count_results(part)

@@ -3,11 +3,11 @@ import sys
 
 PROGRAM = """
 import gc, weakref
-from whyred.web.garbage import calm_the_collector, collect_thoroughly
+from whyred.web.garbage import tune_garbage_collector, collect_all_garbage
 
 class State: ...
 
-calm_the_collector()
+tune_garbage_collector()
 state = State()
 state.cycle = state
 alive = weakref.ref(state)
@@ -15,10 +15,10 @@ gc.collect()
 del state
 gc.collect()
 print(alive() is not None)
-collect_thoroughly()
+collect_all_garbage()
 print(alive() is not None)
 """
 
 
-def test_old_state_is_passed_over_until_a_thorough_collection():
+def test_old_state_is_skipped_until_all_garbage_is_collected():
     assert subprocess.check_output([sys.executable, "-c", PROGRAM]).split() == [b"True", b"False"]

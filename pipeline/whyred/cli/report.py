@@ -12,7 +12,7 @@ from whyred.events.errors import WhyredError
 from whyred.queries.report import describe_replay
 from whyred.settings import Settings
 from whyred.stages.replay import Replay, replay
-from whyred.web.garbage import calm_the_collector
+from whyred.web.garbage import tune_garbage_collector
 
 
 @click.command()
@@ -33,7 +33,7 @@ def command(inputs: Inputs, as_json: bool, html: Path | None, settings: Settings
     """
     if html and any(html.resolve() == Path(path).resolve() for path in inputs.paths):
         raise click.UsageError("--html would overwrite an input")
-    calm_the_collector()
+    tune_garbage_collector()
     replayed = replay(inputs.read(), settings)
     report = describe_replay(replayed, inputs.rejected)
     if as_json:

@@ -11,7 +11,7 @@ from whyred.cli.stores import store_options
 from whyred.embedded.pipeline import EmbeddedPipeline
 from whyred.settings import Settings
 from whyred.web.app import serve
-from whyred.web.garbage import calm_the_collector
+from whyred.web.garbage import tune_garbage_collector
 from whyred.web.serving import Address
 
 
@@ -35,5 +35,5 @@ def command(
         else:
             await serve(EmbeddedPipeline(data, settings), settings, listen, insecure)
 
-    calm_the_collector()
+    tune_garbage_collector()
     asyncio.run(run())

@@ -5,7 +5,7 @@ import ctypes
 import platform
 from collections.abc import Iterator
 
-from whyred.web.garbage import collect_thoroughly
+from whyred.web.garbage import collect_all_garbage
 
 _TRIM_BYTES = 64 * 2**20
 _TRIM_SECONDS = 20
@@ -14,7 +14,7 @@ _GLIBC = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
 
 def release_dropped_state() -> None:
     """A stage is full of cycles, and the collector seldom looks at objects as old."""
-    collect_thoroughly()
+    collect_all_garbage()
     _trim()
 
 

@@ -24,7 +24,7 @@ from whyred.metrics.windows import expose_windows
 from whyred.queries import answer
 from whyred.settings import Settings
 from whyred.web.access import access_middleware, require_read
-from whyred.web.garbage import calm_the_collector
+from whyred.web.garbage import tune_garbage_collector
 from whyred.web.refusals import refusal_middleware
 from whyred.web.replies import json_reply
 from whyred.web.scrape import metrics_handler
@@ -59,7 +59,7 @@ async def run_worker(
         async with listening(_web_app(worker, context, insecure), address) as url:
             context.url = advertise or reachable_url(url, servers)
             log.info("listening", extra={"url": url, "advertised": context.url})
-            calm_the_collector()
+            tune_garbage_collector()
             await _work(worker, context.layout, stop)
     log.info("stopped")
 

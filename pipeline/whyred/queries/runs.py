@@ -51,7 +51,7 @@ class GateDecision(Struct):
 
 @schema_name("Run")
 class RunDetail(shapes.RunOutline):
-    """The page is of `failures`: the gravest first, and those that passed on a retry last."""
+    """The page is of `failures`: the most serious first, and those that passed on a retry last."""
 
     expected: Annotated[Count, Meta(description="How many results its `run_end` records announce.")]
     settled: Annotated[

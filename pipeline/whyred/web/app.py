@@ -33,7 +33,7 @@ log = logging.getLogger(__name__)
 def make_app(pipeline: Pipeline, settings: Settings, insecure: bool = False) -> web.Application:
     app = web.Application(
         middlewares=[refusal_middleware, access_middleware(settings, insecure)],
-        # `Bodies` inflates, within its limits.
+        # `Bodies` decompresses, so that it can limit the size.
         handler_args={"auto_decompress": False},
     )
     app[PIPELINE], app[SETTINGS] = pipeline, settings
@@ -63,7 +63,7 @@ async def _finish_response(request: web.Request, response: web.StreamResponse) -
 async def running(
     pipeline: Pipeline, settings: Settings, address: Address, insecure: bool = False
 ) -> AsyncIterator[str]:
-    """Start the pipeline, listen, and yield the URL. Leaving drains and checkpoints."""
+    """Start the pipeline, listen, and yield the URL. On exit, finish and checkpoint."""
     check_exposure(address, settings, insecure)
     app = make_app(pipeline, settings, insecure)
     await pipeline.start()
@@ -81,20 +81,22 @@ async def serve(
     insecure: bool = False,
     alongside: Callable[[str], Awaitable[None]] | None = None,
 ) -> None:
-    """Run until SIGTERM or Ctrl-C. `alongside` is given the URL, and may run for as long."""
+    """Run until SIGTERM or Ctrl-C. `alongside` is called with the URL, and runs meanwhile."""
     async with running(pipeline, settings, address, insecure) as url:
         log.info("listening", extra={"url": url})
         stop = stop_signal()
 
-        async def watch() -> None:
+        async def raise_failure() -> None:
             raise await pipeline.failure()
 
-        async def accompany() -> None:
+        async def run_alongside() -> None:
             if alongside:
                 await alongside(url)
             await stop.wait()
 
-        tasks = [asyncio.create_task(each) for each in (stop.wait(), watch(), accompany())]
+        tasks = [
+            asyncio.create_task(each) for each in (stop.wait(), raise_failure(), run_alongside())
+        ]
         done, pending = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
         for task in pending:
             task.cancel()

@@ -7,22 +7,25 @@ from functools import cache
 from whyred.events.times import HOUR
 
 _OLDEST_GENERATION = 2
-_THOROUGH_EVERY = 6 * HOUR
+_UNFREEZE_EVERY = 6 * HOUR
 
 
 @cache
-def calm_the_collector() -> None:
-    """Once for a whole process. What survives a full collection is left out of the next ones."""
-    next_thorough = time.monotonic() + _THOROUGH_EVERY
+def tune_garbage_collector() -> None:
+    """Freeze the objects that survive a full collection, so that later ones skip them.
+
+    They are collected again every six hours. Calls after the first do nothing.
+    """
+    next_unfreeze = time.monotonic() + _UNFREEZE_EVERY
 
     def on_collection(phase: str, info: dict[str, int]) -> None:
-        nonlocal next_thorough
+        nonlocal next_unfreeze
         if info["generation"] != _OLDEST_GENERATION:
             return
         if phase == "stop":
             gc.freeze()
-        elif time.monotonic() > next_thorough:
-            next_thorough = time.monotonic() + _THOROUGH_EVERY
+        elif time.monotonic() > next_unfreeze:
+            next_unfreeze = time.monotonic() + _UNFREEZE_EVERY
             gc.unfreeze()
 
     gc.freeze()
@@ -31,6 +34,7 @@ def calm_the_collector() -> None:
     gc.set_threshold(10_000, 5, 5)
 
 
-def collect_thoroughly() -> None:
+def collect_all_garbage() -> None:
+    """Run a full collection that includes the frozen objects."""
     gc.unfreeze()
     gc.collect()

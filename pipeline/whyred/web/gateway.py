@@ -22,7 +22,7 @@ from whyred.web.replies import json_reply
 BODIES = web.AppKey("bodies", Bodies)
 QUOTA = web.AppKey("quota", Quota)
 LISTED_REJECTIONS = 1000
-# Other requests get their turn between this many parts of a large one.
+# A large request yields to the event loop after this many parts.
 _PARTS_PER_TURN = 24
 
 routes = web.RouteTableDef()
@@ -63,7 +63,7 @@ async def admit(request: web.Request, lines: list[bytes]) -> Admission:
     """Publish the valid events among these JSON lines, or none if any of them is forbidden."""
     now, app = time.time(), request.app
     admitted, rejections = Routed(), []
-    # Each part's events are done with while they are still in the processor's cache.
+    # In parts, so that each part's events are handled while still in the processor's cache.
     for turn, start in enumerate(range(0, len(lines), BULK_LINES), 1):
         if turn % _PARTS_PER_TURN == 0:
             await asyncio.sleep(0)

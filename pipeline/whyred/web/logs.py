@@ -27,28 +27,28 @@ class JsonFormatter(logging.Formatter):
         return orjson.dumps(line, default=repr, option=orjson.OPT_NON_STR_KEYS).decode()
 
 
-class _Repetitions(logging.Filter):
-    """While a broker is away, its client says the same few things many times a second."""
+class _RepeatFilter(logging.Filter):
+    """Drops repeats of aiokafka's warnings, which come many a second while a broker is down."""
 
     def __init__(self) -> None:
         super().__init__()
-        self._said: dict[tuple[str, int], float] = {}
+        self._last_logged: dict[tuple[str, int], float] = {}
 
     def filter(self, record: logging.LogRecord) -> bool:
         if not record.name.startswith("aiokafka") or record.levelno < logging.WARNING:
             return True
         place = (record.pathname, record.lineno)
-        if record.created < self._said.get(place, 0) + _REPEAT_SECONDS:
+        if record.created < self._last_logged.get(place, 0) + _REPEAT_SECONDS:
             return False
-        self._said[place] = record.created
+        self._last_logged[place] = record.created
         return True
 
 
 def configure_logs(level: str) -> None:
-    """Libraries are heard only from warnings up, unless the level is `debug`."""
+    """Log to standard error. Libraries log only warnings and worse, unless `level` is `debug`."""
     handler = logging.StreamHandler()
     handler.setFormatter(JsonFormatter())
-    handler.addFilter(_Repetitions())
+    handler.addFilter(_RepeatFilter())
     own = logging.getLevelNamesMapping()[level.upper()]
     libraries = own if own == logging.DEBUG else max(own, logging.WARNING)
     logging.basicConfig(level=libraries, handlers=[handler], force=True)

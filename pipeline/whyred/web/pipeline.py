@@ -1,4 +1,4 @@
-"""What the web server stands in front of: the single process, or Kafka and its workers."""
+"""The web server's interface to the single process, or to Kafka and its workers."""
 
 from collections.abc import Mapping
 from typing import Protocol
@@ -15,27 +15,27 @@ class Pipeline(Protocol):
     instruments: Instruments
 
     async def start(self) -> None:
-        """Raises WhyredError if it cannot."""
+        """Open the storage or the connections. Raises WhyredError if that fails."""
 
     async def stop(self) -> None:
         """Finish what was accepted, and checkpoint."""
 
     async def failure(self) -> BaseException:
-        """Wait until it breaks for good, so that the process can exit."""
+        """Wait for an error that the pipeline cannot recover from, and return it."""
 
     def unready(self) -> str | None:
-        """Why it cannot serve now, or None when it can."""
+        """Return why it cannot serve now, or None when it can."""
 
     async def publish(self, batch: Routed) -> None:
-        """Returns once the events are durable. Raises UnavailableError if they may not be."""
+        """Return once the events are durable. Raises UnavailableError if they may not be."""
 
     def projects(self) -> list[str]: ...
 
     def findings(self, project: str | None = None) -> list[Finding]:
-        """Open and closed. Raises UnavailableError until it has caught up with them."""
+        """Return open and closed findings. Raises UnavailableError until they have been read."""
 
     async def window_metrics(self) -> bytes:
-        """The series of the projects whose state is in this process."""
+        """Return the window metrics of the projects whose state is in this process."""
 
     async def ask(self, project: str, question: str, parameters: Mapping[str, str]) -> bytes:
         """Return `whyred.queries.answer` as JSON, from wherever the project's state is.

@@ -20,7 +20,7 @@ class _KnownNames:
         self.seen: dict[int, int] = {}
 
     def admit(self, names: set[int], limit: int, generation: int) -> set[int]:
-        """Note the names, and return those for which there is no room."""
+        """Record the names, and return those for which there is no room."""
         if set(map(self.seen.get, names)) == {generation}:
             return set()
         new = [name for name in names if name not in self.seen]
@@ -33,7 +33,7 @@ class _KnownNames:
 
 
 class Quota:
-    """What this gateway has admitted since it started, within about the longest window."""
+    """Counts the names that this process has admitted, over about the longest window."""
 
     def __init__(self, settings: Settings) -> None:
         self._limits = settings.limits
@@ -44,8 +44,8 @@ class Quota:
         self._hosts: dict[str, _KnownNames] = defaultdict(_KnownNames)
 
     def refusals(self, events: list[Event], now: float) -> dict[int, str]:
-        """The reason for each event that is past a cap, by its index."""
-        self._age(int(now // self._generation_seconds))
+        """Return the reason for each event that is past a cap, by its index."""
+        self._advance_to(int(now // self._generation_seconds))
         if len({event.project for event in events}) == 1:
             return dict(self._refusals(events[0].project, range(len(events)), events))
         by_project: dict[str, list[int]] = defaultdict(list)
@@ -79,7 +79,7 @@ class Quota:
         limit = getattr(self._limits, what)
         return f"{limits.OVER}there are {limit} {what} already (limits.{what})"
 
-    def _age(self, generation: int) -> None:
+    def _advance_to(self, generation: int) -> None:
         if generation == self._generation:
             return
         self._generation = generation

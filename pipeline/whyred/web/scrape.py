@@ -19,7 +19,7 @@ def metrics_handler(
     findings: FindingMetrics | None = None,
     windows: Callable[[], Awaitable[bytes]] | None = None,
 ) -> Handler:
-    """`windows` runs `expose_windows` wherever the process keeps its judge stages."""
+    """`windows` returns the window metrics of the projects that this process holds."""
 
     async def scrape(request: web.Request) -> web.Response:
         body = instruments.expose(ready=unready() is None)

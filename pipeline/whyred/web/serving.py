@@ -22,7 +22,7 @@ class Address(NamedTuple):
 
     @classmethod
     def parse(cls, text: str) -> "Address":
-        """`HOST:PORT`, `[::1]:PORT`, or a port alone, on loopback. Raises ValueError."""
+        """Read `HOST:PORT`, `[::1]:PORT`, or a port alone, on loopback. Raises ValueError."""
         host, _, port = text.rpartition(":")
         if not (port.isascii() and port.isdigit() and int(port) < 2**16):
             raise ValueError(f"{text!r} is not HOST:PORT")
@@ -40,6 +40,7 @@ def is_loopback(host: str) -> bool:
 
 
 def check_exposure(address: Address, settings: Settings, insecure: bool) -> None:
+    """Raise WhyredError if the server would be open to other machines without a token."""
     if not (is_loopback(address.host) or settings.tokens or insecure):
         raise WhyredError(
             f"{address} is not loopback, and no tokens are set: "
@@ -62,7 +63,7 @@ def health_routes(unready: Callable[[], str | None]) -> list[web.RouteDef]:
 
 @asynccontextmanager
 async def listening(app: web.Application, address: Address) -> AsyncIterator[str]:
-    """Serve the app and yield its URL. Port 0 takes a free one. Leaving lets requests finish."""
+    """Serve the app and yield its URL. Port 0 takes a free one. On exit, requests may finish."""
     runner = web.AppRunner(
         app, access_log=None, shutdown_timeout=_DRAIN_SECONDS, max_line_size=2**17
     )
@@ -81,7 +82,7 @@ async def listening(app: web.Application, address: Address) -> AsyncIterator[str
 
 
 def stop_signal() -> asyncio.Event:
-    """An event that SIGTERM or Ctrl-C sets."""
+    """Return an event that SIGTERM or Ctrl-C sets."""
     stop = asyncio.Event()
     loop = asyncio.get_running_loop()
     for number in (signal.SIGINT, signal.SIGTERM):

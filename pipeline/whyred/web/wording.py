@@ -52,7 +52,7 @@ _ADVICE = {"pass": "Safe to go on.", "rerun": "Run it again.", "fail": "It needs
 
 
 def label(key: str) -> str:
-    """Any key as words: `peak_load` is "Peak load", and `run_count` is "Runs"."""
+    """Put any key into words: `peak_load` is "Peak load", and `run_count` is "Runs"."""
     if key.endswith("_count"):
         key = key.removesuffix("_count").removesuffix("s") + "s"
     return "Link" if key == "url" else key.replace("_", " ").capitalize()
@@ -67,7 +67,7 @@ def cause_title(cause: str) -> str:
 
 
 def gravest_first(causes: Iterable[str]) -> list[str]:
-    """A cause from a later release goes with the unknown."""
+    """Sort causes for display. One that this release does not know sorts as `unknown`."""
     order = list(_CAUSES)
     return sorted(causes, key=lambda cause: order.index(cause if cause in order else "unknown"))
 
@@ -89,7 +89,7 @@ def full_name(test: Mapping[str, Any]) -> str:
 
 
 def subject(finding: Json) -> tuple[str, str]:
-    """Who a finding is about, and the rest of its subject, such as `branch main`."""
+    """Return what a finding is about, and the rest of its subject, such as `branch main`."""
     keys = {key: value for key, value in finding.items() if value and key not in _FINDING_KEYS}
     if "test" in keys:
         name, named = full_name(keys), {"suite", "test", "variant"}
@@ -114,25 +114,25 @@ def counted(number: int, noun: str) -> str:
 
 
 def tally(outcomes: Mapping[str, int]) -> str:
-    """Such as `726 results: 660 pass, 66 fail`."""
+    """Sum up outcomes, as in `726 results: 660 pass, 66 fail`."""
     total = counted(sum(outcomes.values()), "result")
     parts = [f"{outcomes[name]:,} {name}" for name in OUTCOMES if outcomes.get(name)]
     return f"{total}: {', '.join(parts)}" if parts else total
 
 
 def minute(time: str) -> str:
-    """An RFC 3339 time in UTC, as `2026-01-31 12:00`."""
+    """Shorten an RFC 3339 time in UTC to the form `2026-01-31 12:00`."""
     return time[:16].replace("T", " ")
 
 
 def message_lines(message: str) -> list[str]:
-    """A runner's colours are dropped; any other control character appears as its escape."""
+    """Split a message into lines, dropping colours and escaping other control characters."""
     lines = re.split(r"\r?\n", _COLOUR_CODE.sub("", message).strip("\r\n"))
     return [printable(line.expandtabs(4)) for line in lines]
 
 
 def gist(message: str) -> str:
-    """The one line that says most: the last that names an error, or else the first."""
+    """Return the last line that names an error, or else the first line."""
     lines = [line.strip() for line in message_lines(message) if line.strip()]
     for line in reversed(lines):
         if match := _ERROR_LINE.fullmatch(line):
@@ -141,7 +141,7 @@ def gist(message: str) -> str:
 
 
 def fix_progress(finding: Json) -> str:
-    """Empty unless its evidence has a proof of a fix."""
+    """Say how far a fix is proven, or return "" if the evidence has no `fix_proof`."""
     proof = finding["evidence"].get("fix_proof")
     if not proof:
         return ""

@@ -1,4 +1,4 @@
-"""The geometry of the strips, the heat map and the plots. Places are in percent."""
+"""The geometry of the strips, the heat map and the plots. Positions are in percent."""
 
 from collections import defaultdict
 from typing import NamedTuple
@@ -26,18 +26,18 @@ class Plot(NamedTuple):
 
 
 def rate(counts: Json) -> float | None:
-    """The share that failed, of what passed or failed."""
+    """Return the share of results that failed, leaving out skips."""
     tried = counts["passed"] + counts["failed"]
     return counts["failed"] / tried if tried else None
 
 
 def heat(counts: Json) -> int:
-    """From 0, for no failure, to 5."""
+    """Grade the failure rate from 0, for no failure, to 5."""
     return sum((rate(counts) or 0) > step for step in _HEAT_STEPS)
 
 
 def strips(history: list[Json]) -> list[Strip]:
-    """Results keep their order across hosts, so that a breakage shows as an edge."""
+    """Lay out one strip for each host. All share one axis, so a breakage lines up across them."""
     width = 100 / max(len(history), _FEWEST_SLOTS)
     marks = defaultdict(list)
     for age, result in enumerate(history, 1):
@@ -57,7 +57,7 @@ def are_readings(records: list[Json]) -> bool:
 
 
 def plot(readings: list[Json]) -> Plot:
-    """Errors under their limit, oldest on the left. What is not finite lies on the top edge."""
+    """Plot errors and their limits, oldest on the left. NaN and infinity go on the top edge."""
     readings = sorted(readings, key=lambda reading: reading["time"])
     numbers = [reading[key] for reading in readings for key in ("value", "limit")]
     top = max((abs(n) for n in numbers if isinstance(n, int | float)), default=0) or 1

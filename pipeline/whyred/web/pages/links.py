@@ -9,11 +9,11 @@ from whyred.web.pages.views import HOME
 
 class Links(Protocol):
     def to(self, page: str, /, **query: object) -> str:
-        """Empty if that page is not to be had."""
+        """Return the page's address, or "" if there is no such page."""
 
 
 class ServerLinks:
-    """They are relative, so that the pages work under any prefix behind a proxy."""
+    """Relative links, so that the pages work under any prefix behind a proxy."""
 
     def __init__(self, project: str) -> None:
         self._project = project
@@ -25,7 +25,7 @@ class ServerLinks:
 
 
 class FileLinks:
-    """Each page of the file is a section with an anchor."""
+    """Links within one HTML file, where each page is a section with an anchor."""
 
     def __init__(self, prefix: str) -> None:
         self._prefix = prefix

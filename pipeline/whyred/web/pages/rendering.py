@@ -56,7 +56,7 @@ def _visible(value: object) -> object:
 
 
 def _number(value: float | str | None) -> str:
-    """Text is NaN or an infinity, as the API spells them."""
+    """Format a number. A string is the API's spelling of NaN or an infinity."""
     if value is None or isinstance(value, str):
         return value or "\N{EN DASH}"
     return f"{value:,.0f}" if isinstance(value, int) or 100 <= abs(value) < 1e9 else f"{value:.3g}"
@@ -81,7 +81,7 @@ def _outcome_class(outcome: str) -> str:
 
 
 def _by_group(findings: list[Json]) -> list[list[Json]]:
-    """Findings of one kind with one likely origin go together."""
+    """Group the findings that have the same kind and the same `group`."""
     groups = defaultdict(list)
     for finding in findings:
         groups[finding["kind"], finding["group"]].append(finding)

@@ -77,7 +77,7 @@ def _answer(project: Project, known: list[Finding], question: str, query: dict[s
 
 
 def _contents(project: Project, known: list[Finding]) -> Iterator[tuple[str, dict[str, str], str]]:
-    """Each page, its query and its name. Subjects of findings come first, then what failed."""
+    """Yield each page, its query and its name: subjects of findings first, then what failed."""
     store, known = project.store, in_order(known)
     newest_failures = store.failures[::-1]
     for page in _LISTS:

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 HOME = "overview"
 
-# By page, then by question: the defaults under the page's own query.
+# By page, then by question: default parameters, which the page's own query overrides.
 _VIEWS: dict[str, dict[str, dict[str, str]]] = {
     HOME: {"summary": {}, "findings": {}, "drain": {}, "quarantine": {}, "runs": {"limit": "10"}},
     "findings": {"findings": {"limit": "100", "state": "all"}},
@@ -23,5 +23,5 @@ PAGES = tuple(_VIEWS)
 
 
 def questions(page: str, query: Mapping[str, str]) -> dict[str, dict[str, str]]:
-    """What to ask, with which parameters. The page's template gets each answer by its name."""
+    """Return the page's questions and their parameters. Its template gets each answer by name."""
     return {question: {**defaults, **query} for question, defaults in _VIEWS[page].items()}
