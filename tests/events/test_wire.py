@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from tests.support.events import NOW, START, lines, result, run_end
 from whyred.events import limits
 from whyred.events.errors import InvalidEventError
-from whyred.events.model import Result, RunEnd
+from whyred.events.model import Measurement, Result, RunEnd
 from whyred.events.partitioning import partition_key, partition_of
 from whyred.events.text import printable
 from whyred.events.wire import decode_event, decode_lines, encode_event, pack_lines
@@ -103,6 +103,16 @@ def test_readings_that_json_lacks_survive_the_wire():
 def test_a_name_with_a_lone_surrogate_can_still_be_sent():
     event = Result(**result(test="bad\udcff"))
     assert decode_event(encode_event(event), NOW).test == "bad?"
+
+
+@given(st.text(st.characters(exclude_categories=()) | st.just("\udcff"), min_size=1), st.floats())
+def test_any_text_and_any_reading_is_one_line_of_strict_json(text, number):
+    readings = (Measurement(text, number, number),)
+    line = encode_event(Result(**result(message=text, labels={text: text}, measurements=readings)))
+    sent, clean = orjson.loads(line), text.encode(errors="replace").decode()
+    assert line.splitlines() == [line]
+    assert (sent["message"], sent["labels"]) == (clean, {clean: clean})
+    assert repr(float(sent["measurements"][0]["value"])) == repr(number)
 
 
 @given(st.binary(max_size=30), st.integers(0, 90))

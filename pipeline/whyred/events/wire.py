@@ -1,5 +1,6 @@
 """Events as JSON lines: the one validator and the one encoder."""
 
+import json
 import math
 import re
 from collections.abc import Iterable, Iterator, Mapping
@@ -26,6 +27,10 @@ NUMBERED_FIELDS = ("run", "id", "build", "job", "change", "worker", "device", "p
 _COUNTS = ("v", "attempt", "repeat", "results")
 _TYPES: dict[str, type[Event]] = {"result": Result, "run_end": RunEnd, "reset": Reset}
 _decode_result = msgspec.json.Decoder(Result).decode
+# orjson and msgspec are faster, but refuse a string that holds a lone surrogate.
+_to_json = json.JSONEncoder(
+    ensure_ascii=False, separators=(",", ":"), check_circular=False, default=msgspec.to_builtins
+).encode
 _STRING_OR_FILLER = re.compile(rb'"[^"\\]*+(?:\\.[^"\\]*+)*+"?|[^"\[\]{}]++', re.DOTALL)
 # A shorter line has no room to nest past the limit.
 _SHALLOW_BYTES = 2 * limits.NESTING
@@ -187,18 +192,20 @@ def _too_deep(line: bytes) -> bool:
 
 
 def encode_event(event: Event) -> bytes:
-    """One line of JSON without its line end. Raises InvalidEventError if it is too large."""
+    """Return one line of JSON, without its end. Raises InvalidEventError if it is too large."""
     fields: dict[str, Any] = msgspec.to_builtins(event)
     for measurement in fields.get("measurements", ()):
         for key in ("value", "limit"):
             measurement[key] = spell_number(measurement[key])
-    try:
-        line = orjson.dumps(fields)
-    except orjson.JSONEncodeError:
-        line = orjson.dumps(_without_surrogates(fields))
+    line = encode_json(fields)
     if len(line) > limits.EVENT_BYTES:
         raise InvalidEventError(f"{limits.OVER}an event may have {limits.EVENT_BYTES} bytes")
     return line
+
+
+def encode_json(value: object) -> bytes:
+    """Return one line of JSON. A lone surrogate, as from an undecodable file name, becomes `?`."""
+    return _to_json(value).encode(errors="replace")
 
 
 def spell_number(number: float) -> float | str:
@@ -206,16 +213,6 @@ def spell_number(number: float) -> float | str:
     if math.isfinite(number):
         return number
     return "NaN" if math.isnan(number) else "Infinity" if number > 0 else "-Infinity"
-
-
-def _without_surrogates(value: Any) -> Any:
-    if isinstance(value, str):
-        return value.encode(errors="replace").decode()
-    if isinstance(value, dict):
-        return {_without_surrogates(k): _without_surrogates(v) for k, v in value.items()}
-    if isinstance(value, list | tuple):
-        return [_without_surrogates(item) for item in value]
-    return value
 
 
 def pack_lines(lines: Iterable[bytes], limit: int = RECORD_BYTES) -> Iterator[bytes]:
