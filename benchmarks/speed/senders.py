@@ -12,7 +12,7 @@ import aiohttp
 import orjson
 
 from benchmarks.speed.workload import Keyed
-from whyred.runner.delivery.courier import BATCH_LINES
+from whyred.runner.delivery.uploader import BATCH_LINES
 
 _HEADERS = {"Content-Type": "application/x-ndjson", "Content-Encoding": "gzip"}
 _CONNECTIONS = 4

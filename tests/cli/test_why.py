@@ -99,8 +99,8 @@ def test_it_waits_for_a_second_part_whose_end_is_on_its_way(monkeypatch):
     answers = [ask(project_of(events), "run", run="1") for events in arrivals]
     replies = chain(answers, repeat(answers[-1]))
     seconds = count(step=0.5)
-    clock = SimpleNamespace(monotonic=lambda: next(seconds), sleep=lambda _: None)
-    monkeypatch.setattr(why, "time", clock)
+    monkeypatch.setattr(why, "clock", SimpleNamespace(now=lambda: next(seconds)))
+    monkeypatch.setattr(why, "time", SimpleNamespace(sleep=lambda _: None))
     monkeypatch.setattr(why, "get_json", lambda *_, **__: next(replies))
     assert answers[0]["gate"]["decision"] == answers[1]["gate"]["decision"] == "pass"
     done = CliRunner().invoke(why.command, ["1", "--gate"], catch_exceptions=False)

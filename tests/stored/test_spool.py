@@ -7,11 +7,11 @@ from pathlib import Path
 import pytest
 
 from tests.support.collector import Collector
+from whyred.retry import RetryPolicy
 from whyred.runner.context.job import Context
-from whyred.runner.delivery.courier import Patience
-from whyred.runner.delivery.flushing import flush
-from whyred.runner.delivery.ledger import Ledger, key_of
+from whyred.runner.delivery.run_state import RunState, key_of
 from whyred.runner.delivery.spool import Spool
+from whyred.runner.delivery.uploader import flush
 
 FIXTURE = Path(__file__).parent / "fixtures" / "spool-v1"
 
@@ -23,7 +23,7 @@ def spool(tmp_path):
 
 def test_its_journals_are_delivered(spool):
     with Collector() as collector:
-        flushed = flush(spool, collector.url, Patience(60, 60), token="", whatever_url=True)
+        flushed = flush(spool, collector.url, RetryPolicy(60), token="", whatever_url=True)
     assert flushed == (6, "")
     assert [(result["run"], result["test"], result["outcome"]) for result in collector.results] == [
         ("1", "add", "pass"),
@@ -37,9 +37,12 @@ def test_its_journals_are_delivered(spool):
     assert list(spool.journals()) == []
 
 
-def test_its_ledgers_are_read(spool):
-    with closing(Ledger(spool, Context(project="ops", run="1", host="gpu-7"))) as ledger:
-        assert ledger.claim([key_of("kernels", "add", ""), key_of("kernels", "new", "")]) == [2, 1]
+def test_the_state_of_its_runs_is_read(spool):
+    with closing(RunState(spool, Context(project="ops", run="1", host="gpu-7"))) as run_state:
+        assert run_state.claim([key_of("kernels", "add", ""), key_of("kernels", "new", "")]) == [
+            2,
+            1,
+        ]
 
 
 def test_a_later_releases_folder_is_left_alone(spool):

@@ -22,7 +22,7 @@ class Post(NamedTuple):
 class Collector:
     """`refuse(events)` may return a (status, JSON, headers) to answer a POST with."""
 
-    def __init__(self, port=0):
+    def __init__(self, port=0, tls=None):
         self.events = []
         self.posts = []
         self.refuse = lambda events: None
@@ -34,7 +34,9 @@ class Collector:
         self._http.collector = self
         self._http.handle_error = lambda *_: None
         self.port = self._http.server_port
-        self.url = f"http://127.0.0.1:{self.port}"
+        self.url = f"{'https' if tls else 'http'}://127.0.0.1:{self.port}"
+        if tls:
+            self._http.socket = tls.wrap_socket(self._http.socket, server_side=True)
 
     def __enter__(self):
         threading.Thread(target=self._http.serve_forever, args=(0.02,), daemon=True).start()

@@ -14,9 +14,8 @@ from whyred.events.text import printable
 from whyred.runner.context import devices
 from whyred.runner.context.job import VARIABLES, Context, detect_context
 from whyred.runner.delivery.http import get_json
-from whyred.runner.delivery.journal import count_waiting
-from whyred.runner.delivery.spool import Spool
-from whyred.runner.delivery.transports import is_kafka, open_transport
+from whyred.runner.delivery.spool import Spool, count_waiting
+from whyred.runner.delivery.transport import is_kafka, open_transport
 from whyred.web.wording import counted
 
 _WAIT_SECONDS = 10

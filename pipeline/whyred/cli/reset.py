@@ -12,7 +12,7 @@ from whyred.events.text import printable
 from whyred.events.times import HOUR, parse_time
 from whyred.events.wire import encode_event, event_from_fields
 from whyred.runner.delivery.http import get_json
-from whyred.runner.delivery.transports import is_kafka, open_transport
+from whyred.runner.delivery.transport import is_kafka, open_transport
 
 _TIMEOUT_SECONDS = 30
 
@@ -44,7 +44,7 @@ def command(server: str, host: str, device: str, projects: tuple[str, ...]) -> N
 
 
 def _clocks(server: str, host: str, projects: tuple[str, ...]) -> dict[str, float]:
-    """When to date the reset in each project."""
+    """Return the time to give the reset in each project."""
     if not is_kafka(server):
         try:
             return _ask_for_clocks(server, host, projects)

@@ -9,8 +9,8 @@ from whyred.cli.inputs import fill_options
 from whyred.cli.options import option
 from whyred.events.errors import WhyredError
 from whyred.readers.options import ReadOptions
-from whyred.runner.delivery.courier import JOB_PATIENCE
 from whyred.runner.delivery.spool import Spool
+from whyred.runner.delivery.uploader import JOB_WAIT
 from whyred.runner.wrap.process import exit_like
 from whyred.runner.wrap.wrapper import Wrapper, run_unreported
 
@@ -25,7 +25,7 @@ from whyred.runner.wrap.wrapper import Wrapper, run_unreported
     help="Report files that the command writes, read when it has ended. May be repeated.",
 )
 @spool_option
-@wait_option(JOB_PATIENCE.seconds)
+@wait_option(JOB_WAIT.seconds)
 @fill_options
 def command(
     arguments: tuple[str, ...],

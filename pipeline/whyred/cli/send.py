@@ -16,10 +16,10 @@ from whyred.events.text import printable
 from whyred.readers.options import FILLS
 from whyred.readers.reading import read_stream
 from whyred.runner.context.job import detect_context
-from whyred.runner.delivery.courier import ERRAND_PATIENCE, Patience
 from whyred.runner.delivery.spool import Spool
-from whyred.runner.send.following import Follower
-from whyred.runner.send.publisher import Publisher
+from whyred.runner.delivery.uploader import COMMAND_WAIT, wait_policy
+from whyred.runner.send.sender import FileSender
+from whyred.runner.send.tail import LogTail
 from whyred.web.wording import counted
 
 
@@ -33,7 +33,7 @@ from whyred.web.wording import counted
     help="With --follow, also stop once the log has not grown for this long.",
 )
 @spool_option
-@wait_option(ERRAND_PATIENCE.seconds)
+@wait_option(COMMAND_WAIT.seconds)
 @input_options
 def command(
     inputs: Inputs,
@@ -52,21 +52,21 @@ def command(
         raise click.UsageError("--follow takes one PATH")
     context = detect_context(**{name: getattr(inputs.options, name) for name in FILLS})
     inputs.options = inputs.options.with_defaults(context.event_fields())
-    publisher = Publisher(server, context, Spool(spool), Patience.chosen(wait, ERRAND_PATIENCE))
+    sender = FileSender(server, context, Spool(spool), wait_policy(wait, COMMAND_WAIT))
     try:
         if follow:
-            publisher.stream(_follow(inputs, idle))
+            sender.send_live(_follow(inputs, idle))
         else:
-            publisher.publish(inputs.read())
+            sender.send_sorted(inputs.read())
         # What could not be read may have held a failure.
-        publisher.end_runs("died" if inputs.exit_status else "finished")
+        sender.end_runs("died" if inputs.exit_status else "finished")
     finally:
-        delivery = publisher.close()
+        delivery = sender.close()
     if delivery.warning:
         say(f"warning: {delivery.warning}" if delivery.complete else delivery.warning)
-    if delivery.complete and (projects := sorted(publisher.endings.projects)):
-        results = counted(publisher.endings.results, "result")
-        runs = counted(publisher.endings.runs, "run")
+    if delivery.complete and (projects := sorted(sender.run_ends.projects)):
+        results = counted(sender.run_ends.results, "result")
+        runs = counted(sender.run_ends.runs, "run")
         where = f"project {projects[0]}" if len(projects) == 1 else f"{len(projects)} projects"
         click.echo(printable(f"Sent {results} of {runs} in {where}."))
     raise SystemExit(inputs.exit_status if delivery.complete else 1)
@@ -74,10 +74,10 @@ def command(
 
 def _follow(inputs: Inputs, idle: float | None) -> Iterator[Event]:
     [path] = inputs.paths
-    with closing(Follower(path, idle)) as follower:
+    with closing(LogTail(path, idle)) as tail:
         for number in (signal.SIGINT, signal.SIGTERM):
-            signal.signal(number, lambda *_: follower.stop())
+            signal.signal(number, lambda *_: tail.stop())
         try:
-            yield from inputs.sift(read_stream(follower, path, inputs.options, live=True))
+            yield from inputs.sift(read_stream(tail, path, inputs.options, live=True))
         except OSError as error:
             raise WhyredError(f"{path} cannot be read: {error.strerror}") from None

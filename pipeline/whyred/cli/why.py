@@ -10,12 +10,14 @@ import click
 import orjson
 from click.core import ParameterSource
 
+from whyred import clock
 from whyred.cli.options import option
 from whyred.cli.printing.explanations import explain_change, explain_run
 from whyred.cli.printing.markdown import to_markdown
 from whyred.cli.printing.terminal import print_text
 from whyred.events.errors import NotFoundError, UnavailableError
 from whyred.events.finding import Json
+from whyred.retry import Retry, RetryPolicy
 from whyred.runner.context.job import Context, detect_context
 from whyred.runner.delivery.http import get_json
 
@@ -77,7 +79,7 @@ def command(
         query["commit"] = commit
 
     ask = partial(get_json, server, f"/api/v1/{question}", query, timeout=_REQUEST_SECONDS)
-    answer = _wait(ask, timeout, patient=gate or (question, name) == ("run", here.run))
+    answer = _wait(ask, timeout, expect_more=gate or (question, name) == ("run", here.run))
 
     explain = explain_run if question == "run" else explain_change
     if as_json:
@@ -91,7 +93,7 @@ def command(
 
 
 def _subject(run: str | None, change: str | None, here: Context) -> tuple[str, str]:
-    """A job may set WHYRED_CHANGE only to label its results, so that alone yields to a run."""
+    """Return what to ask about. A run wins over WHYRED_CHANGE, which may only label results."""
     source = click.get_current_context().get_parameter_source("change")
     if source is ParameterSource.COMMANDLINE:
         if run is not None:
@@ -103,33 +105,38 @@ def _subject(run: str | None, change: str | None, here: Context) -> tuple[str, s
     return "change", change
 
 
-def _wait(ask: Callable[[], Json], timeout: float, patient: bool) -> Json:
-    """Ask until nothing more is to be expected, or time is up."""
-    started = moved = time.monotonic()
+def _wait(ask: Callable[[], Json], timeout: float, expect_more: bool) -> Json:
+    """Ask until the answer is final, or `timeout` has passed.
+
+    With `expect_more`, results may still be on their way, so an unknown or unsettled run is
+    waited for.
+    """
+    retry = Retry(RetryPolicy.steady(_POLL_SECONDS, timeout))
+    moved = clock.now()
     last_counts = None
     while True:
-        now = time.monotonic()
-        timed_out = now - started >= timeout
+        now = clock.now()
+        timed_out = retry.seconds_left <= 0
         try:
             answer = ask()
         except (NotFoundError, UnavailableError):
-            if timed_out or (not patient and now - moved >= _IDLE_SECONDS):
+            if timed_out or (not expect_more and now - moved >= _IDLE_SECONDS):
                 raise
         else:
             counts = [(run["results"], run["expected"]) for run in answer.get("runs", [answer])]
             if counts != last_counts:
                 last_counts, moved = counts, now
-            if timed_out or now - moved >= _stillness(answer["settled"], counts, patient):
+            if timed_out or now - moved >= _quiet_seconds(answer["settled"], counts, expect_more):
                 return answer
-        time.sleep(_POLL_SECONDS)
+        time.sleep(retry.next_pause())
 
 
-def _stillness(settled: bool, counts: list[tuple[int, int]], patient: bool) -> float:
-    """For how long an answer must stand unchanged to be taken as final.
+def _quiet_seconds(settled: bool, counts: list[tuple[int, int]], expect_more: bool) -> float:
+    """Return for how long an answer must stay unchanged to be taken as final.
 
     A job may run tests twice, and the first part looks whole while the second is on its way.
     """
-    if not patient:
+    if not expect_more:
         return 0 if settled else _IDLE_SECONDS
     if not settled:
         return math.inf

@@ -1,17 +1,17 @@
 """A running server that the demo streams into."""
 
 import asyncio
-import time
 from collections.abc import Callable
 
 from whyred.demo.kestrel import PROJECT
 from whyred.events.errors import UnavailableError, WhyredError
-from whyred.runner.delivery.http import get_json
-from whyred.runner.delivery.transports import BusyError, HttpTransport
+from whyred.retry import Retry, RetryPolicy
+from whyred.runner.delivery.http import HttpTransport, get_json
+from whyred.runner.delivery.transport import retry_after
 
 _TIMEOUT_SECONDS = 30
 # Long enough for a server that is starting, or restarting, beside the demo.
-_RETRY_SECONDS = 120
+_RETRY = RetryPolicy.steady(1, seconds=120)
 
 
 class Remote:
@@ -27,19 +27,17 @@ class Remote:
             return False
 
     async def publish(self, lines: list[bytes]) -> None:
-        deadline = time.monotonic() + _RETRY_SECONDS
+        retry = Retry(_RETRY)
         complained = False
         while True:
             try:
                 rejected = await asyncio.to_thread(self._transport.send, lines)
                 break
             except UnavailableError as error:
-                if time.monotonic() > deadline:
-                    raise WhyredError(f"gave up on {self._url}: {error}") from None
                 if not complained:
                     self._say(f"Waiting for {self._url}: {error}")
                 complained = True
-                asked = error.seconds if isinstance(error, BusyError) else 0
-                await asyncio.sleep(min(max(asked, 1), _TIMEOUT_SECONDS))
+                if not await retry.wait_async(retry_after(error)):
+                    raise WhyredError(f"gave up on {self._url}: {error}") from None
         if rejected.lines:
             raise WhyredError(f"{self._url} rejected {rejected.lines} events: {rejected.reason}")

@@ -76,7 +76,7 @@ def _read(
 
 @lru_cache(maxsize=4096)
 def _first_argument(code: CodeType, instruction: int) -> str:
-    """A name that, unlike a line number, stays the same when the file around it is edited."""
+    """Return the source of a call's first argument, which outlasts edits that move its line."""
     line, end_line, column, end_column = next(islice(code.co_positions(), instruction // 2, None))
     if line is None or end_line is None:
         return "allclose"

@@ -9,16 +9,16 @@ from contextlib import contextmanager
 from types import TracebackType
 from typing import Any, Self
 
+from whyred import clock
 from whyred.events import limits
 from whyred.events.errors import InvalidEventError, WhyredError
 from whyred.events.model import Measurement, Outcome, Result, RunStatus
 from whyred.events.text import printable
 from whyred.events.wire import event_from_fields
-from whyred.runner import clock
 from whyred.runner.context.devices import visible_devices
 from whyred.runner.context.job import detect_context
 from whyred.runner.delivery.producer import Producer
-from whyred.runner.delivery.recovery import Running
+from whyred.runner.delivery.recovery import RunningTest
 from whyred.runner.delivery.spool import Spool
 from whyred.runner.recording import Notes, Recorder, current
 
@@ -198,7 +198,7 @@ class Client:
             if not producer:
                 return ""
             key = producer.number(result)
-            producer.mark(key, Running.of(result))
+            producer.mark(key, RunningTest.of(result))
             return key
 
     def _finish(self, result: Result, key: str, notes: Notes) -> None:

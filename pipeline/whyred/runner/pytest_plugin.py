@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 import pytest
 
 # Imported now, before a conftest can freeze the time that it starts from.
-from whyred.runner import clock  # noqa: F401
+from whyred import clock  # noqa: F401
 
 if TYPE_CHECKING:
     from whyred.runner.recording import Recorder
@@ -38,7 +38,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 
 def pytest_sessionstart(session: pytest.Session) -> None:
-    """Comes before xdist starts its workers, and before the header is printed."""
+    """Switch the plugin on. This runs before xdist starts its workers, and before the header."""
     config = session.config
     try:
         if hasattr(config, "workerinput"):
@@ -56,7 +56,7 @@ def pytest_sessionstart(session: pytest.Session) -> None:
 
 @contextmanager
 def _plain_imports() -> Iterator[None]:
-    """pytest would compile our modules anew in every fresh environment, to rewrite asserts."""
+    """Import without pytest's assertion rewriting, which would compile our modules anew."""
     hooks = [hook for hook in sys.meta_path if type(hook).__name__ == "AssertionRewritingHook"]
     for hook in hooks:
         sys.meta_path.remove(hook)

@@ -66,7 +66,7 @@ class Notes:
             self.is_used = True
 
     def name_for(self, place: object, wanted: str) -> str:
-        """The same name whenever the test measures at one place, and another for each other."""
+        """Return `wanted`, numbered if another place has it. A place always gets the same name."""
         if place not in self._names:
             taken, name, number = set(self._names.values()), wanted, 1
             while name in taken:
@@ -84,7 +84,7 @@ class Notes:
         return {"labels": dict(self._labels), "measurements": measurements}
 
 
-class _Current:
+class _ActiveNotes:
     """The notes of the running test."""
 
     # The plugin's, for the whole process, since a test's own threads may measure too.
@@ -98,4 +98,4 @@ class _Current:
         return self.notes if notes is None else notes
 
 
-current = _Current()
+current = _ActiveNotes()

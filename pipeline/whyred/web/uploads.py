@@ -15,7 +15,7 @@ from whyred.events.wire import encode_event
 from whyred.readers.options import FILLS, ReadOptions, parse_timezone
 from whyred.readers.reading import Problem, read_stream
 from whyred.runner.context.job import Context
-from whyred.runner.send.endings import Endings
+from whyred.runner.send.run_ends import RunEnds
 from whyred.web.bodies import MEGABYTE
 from whyred.web.event_lines import LINES_PER_REQUEST
 from whyred.web.gateway import BODIES, LISTED_REJECTIONS, admit
@@ -55,7 +55,7 @@ def _options(query: Mapping[str, str]) -> ReadOptions:
 
 
 def _read(body: bytes, options: ReadOptions, largest: int) -> _Report:
-    report, endings = _Report(), Endings(Context(), Counter())
+    report, endings = _Report(), RunEnds(Context(), Counter())
     dated = []
     for item in read_stream(io.BytesIO(body), "body", options, max_bytes=largest):
         if isinstance(item, Problem):

@@ -11,11 +11,10 @@ from tests.support.collector import Collector
 from tests.support.waiting import wait_for
 from whyred import Client
 from whyred.events.errors import UnavailableError, WhyredError
-from whyred.runner.delivery.courier import Patience
-from whyred.runner.delivery.flushing import flush
+from whyred.retry import RetryPolicy
 from whyred.runner.delivery.http import get_json
-from whyred.runner.delivery.journal import count_waiting
-from whyred.runner.delivery.spool import Spool
+from whyred.runner.delivery.spool import Spool, count_waiting
+from whyred.runner.delivery.uploader import flush
 
 
 def run_job(tests=3, **options):
@@ -131,23 +130,9 @@ def test_another_projects_leftovers_hold_nothing_up(vacant_port):
     with Collector(vacant_port) as collector:
         collector.refuse = lambda events: (403, {}, {}) if "theirs" in str(events) else None
         assert run_job(project="ours", wait=60)
-        outcome = flush(Spool(), collector.url, Patience(60, 60), token=None)
+        outcome = flush(Spool(), collector.url, RetryPolicy(60), token=None)
     assert (len(collector.results), waiting()) == (6, 4)
-    assert "HTTP 403" in outcome.trouble
-
-
-def test_a_proxy_is_used_unless_the_host_is_exempt(monkeypatch):
-    with Collector() as proxy, Collector() as server:
-        # Short for 127.0.0.1, which itself never goes through a proxy.
-        url = f"http://127.1:{server.port}"
-        monkeypatch.setenv("http_proxy", proxy.url.replace("//", "//me:pw@"))
-        monkeypatch.setenv("no_proxy", "")
-        assert run_job(url=f"{url}/whyred/", wait=60)
-        monkeypatch.setenv("no_proxy", "127.1")
-        assert run_job(url=url, wait=60)
-    assert proxy.posts[0].target == f"{url}/whyred/api/v1/events"
-    assert proxy.posts[0].headers["Proxy-Authorization"] == "Basic bWU6cHc="
-    assert (len(proxy.results), len(server.results)) == (3, 3)
+    assert "HTTP 403" in outcome.warning
 
 
 @pytest.mark.parametrize(

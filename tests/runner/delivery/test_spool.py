@@ -9,10 +9,10 @@ import pytest
 from tests.support.collector import Collector
 from whyred import Client
 from whyred.events.times import DAY
-from whyred.runner.delivery import journal, store
-from whyred.runner.delivery.courier import Patience
-from whyred.runner.delivery.flushing import flush
-from whyred.runner.delivery.spool import Spool
+from whyred.retry import RetryPolicy
+from whyred.runner.delivery import uploader
+from whyred.runner.delivery.spool import JournalWriter, Spool, segments
+from whyred.runner.delivery.uploader import flush
 
 HARNESS = """
 import os, sys, whyred
@@ -32,7 +32,7 @@ def run_job(run, tests, **options):
 
 def flushed(port):
     with Collector(port) as collector:
-        assert flush(Spool(), collector.url, Patience(60, 60), token=None).trouble == ""
+        assert flush(Spool(), collector.url, RetryPolicy(60), token=None).warning == ""
     return collector
 
 
@@ -43,7 +43,7 @@ def spool_bytes():
 def test_a_crash_is_known_across_segments_and_a_torn_line(vacant_port):
     subprocess.run([sys.executable, "-c", HARNESS, "2500"])
     [(folder, _)] = Spool().journals()
-    *earlier, last = journal.segments(folder)
+    *earlier, last = segments(folder)
     assert earlier
     with last.open("ab") as file:
         file.write(b'{"project":"p","ru')
@@ -53,7 +53,7 @@ def test_a_crash_is_known_across_segments_and_a_torn_line(vacant_port):
     collector.assert_accounted_for()
 
 
-def test_a_damaged_opening_costs_only_the_closing_records(vacant_port):
+def test_a_damaged_header_costs_only_the_closing_records(vacant_port):
     subprocess.run([sys.executable, "-c", HARNESS, "2"])
     [(folder, _)] = Spool().journals()
     (folder / "open.json").write_bytes(b"\0\0")
@@ -82,7 +82,7 @@ def test_past_its_limit_the_oldest_runs_go(vacant_port, monkeypatch, capsys):
 
 def test_a_live_jobs_journal_is_never_dropped_for_another(vacant_port, monkeypatch, capsys):
     monkeypatch.setenv("WHYRED_SPOOL_MB", "2")
-    monkeypatch.setattr(store, "MEMORY_BYTES", 10_000)
+    monkeypatch.setattr(uploader, "MEMORY_BYTES", 10_000)
     with Client(run="live") as live:
         live.record("a", "pass")
         run_job("huge", 4000)
@@ -106,7 +106,7 @@ def test_a_disk_that_fills_costs_a_warning_and_invents_no_crash(collector, monke
         raise OSError(errno.ENOSPC, "No space left on device")
 
     with Client() as client, client.test("a"):
-        monkeypatch.setattr(journal.Writer, "_write", full)
+        monkeypatch.setattr(JournalWriter, "_write", full)
         client.record("b", "fail")
         [(folder, _)] = Spool().journals()
         assert not (folder / "open.json").exists()

@@ -80,7 +80,7 @@ def test_when_off_it_imports_next_to_nothing(job):
         import sys
         def test_modules():
             loaded = {name for name in sys.modules if name.startswith(("whyred", "msgspec"))}
-            ours = {"whyred", "whyred.runner", "whyred.runner.clock", "whyred.runner.pytest_plugin"}
+            ours = {"whyred", "whyred.clock", "whyred.runner", "whyred.runner.pytest_plugin"}
             assert loaded == ours
         def test_the_fixture_still_works(whyred_record):
             whyred_record.measure("error", 1, 2)

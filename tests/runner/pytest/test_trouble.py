@@ -191,6 +191,8 @@ def test_a_bad_setting_costs_one_warning(job, collector, variables):
 
 def test_an_error_in_the_plugin_costs_one_warning(job, collector):
     job.write(PASS_AND_FAIL)
-    job.write("from whyred.runner.producer import Producer; Producer.emit = None", "conftest.py")
+    job.write(
+        "from whyred.runner.delivery.producer import Producer; Producer.emit = None", "conftest.py"
+    )
     assert_unharmed(job.pytest())
     assert [end["status"] for end in collector.ends] == ["died"]

@@ -7,8 +7,8 @@ import socket
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from whyred import clock
 from whyred.events import limits
-from whyred.runner import clock
 from whyred.runner.context.ci import read_ci
 from whyred.runner.context.git import read_git
 

@@ -8,11 +8,11 @@ from whyred.events.partitioning import Routed
 from whyred.events.wire import decode_lines
 from whyred.kafka.connection import parse_url
 from whyred.kafka.producer import ResultProducer
-from whyred.runner.delivery.transports import Rejected
+from whyred.runner.delivery.transport import Rejected
 
 
 class KafkaTransport:
-    """Runs an event loop in whichever thread sends, only while it sends."""
+    """A `Transport` that runs its own event loop in the calling thread, during `send` only."""
 
     def __init__(self, url: str, timeout: float) -> None:
         self._producer = ResultProducer(*parse_url(url), timeout=timeout)

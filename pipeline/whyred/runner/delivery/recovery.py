@@ -8,23 +8,22 @@ import msgspec
 from whyred.events.model import Outcome, Result, RunEnd
 from whyred.events.wire import encode_event
 from whyred.runner.context.job import Context
-from whyred.runner.delivery.journal import MARK, Journal, segments, whole_lines
-from whyred.runner.delivery.ledger import Ledger, key_of
-from whyred.runner.delivery.spool import Spool
+from whyred.runner.delivery.run_state import RunState, key_of
+from whyred.runner.delivery.spool import MARK, Journal, Spool, segments, whole_lines
 
-# A death is dated by the last sign of life, which is up to this much earlier.
+# A death is dated by the last heartbeat, which is up to this much earlier.
 _DATING_SECONDS = 1.0
 
 
-class Opening(msgspec.Struct):
-    """A journal's `open.json`."""
+class JournalHeader(msgspec.Struct):
+    """A journal's `open.json`: what is needed to end the run of a producer that died."""
 
     context: dict[str, str]
     producer: str
     parent: str
 
 
-class Running(msgspec.Struct, omit_defaults=True, gc=False):
+class RunningTest(msgspec.Struct, omit_defaults=True, gc=False):
     """A test that has started, and the time limit at which its process will be ended."""
 
     suite: str
@@ -39,26 +38,27 @@ class Running(msgspec.Struct, omit_defaults=True, gc=False):
 
     @classmethod
     def of(cls, result: Result) -> Self:
-        """For a result whose `time` is still that of its start."""
+        """Make one from a result whose `time` is still that of its start."""
         return msgspec.convert(msgspec.structs.asdict(result) | {"started": result.time}, cls)
 
     def outcome_of_death(self, moment: float) -> Outcome:
+        """Return `timeout` if the time limit ended the process at `moment`, else `crash`."""
         due = max(self.time_limit - _DATING_SECONDS, self.time_limit / 2)
         return "timeout" if self.time_limit and moment - self.started >= due else "crash"
 
 
 def recover(journal: Journal, spool: Spool) -> None:
     """Write the crashes and the `run_end` that the producer could not. Raises OSError."""
-    if not journal.opening.exists():
+    if not journal.header.exists():
         return
     # Damage costs only the closing records.
     with suppress(ValueError, TypeError):
-        _close(journal, spool, msgspec.json.decode(journal.opening.read_bytes(), type=Opening))
-    journal.opening.unlink()
+        _close(journal, spool, msgspec.json.decode(journal.header.read_bytes(), type=JournalHeader))
+    journal.header.unlink()
 
 
-def _close(journal: Journal, spool: Spool, opening: Opening) -> None:
-    context, moment = Context(**opening.context), journal.last_beat()
+def _close(journal: Journal, spool: Spool, header: JournalHeader) -> None:
+    context, moment = Context(**header.context), journal.last_heartbeat()
     last = [journal.folder / f"{0:012}.ndjson", *segments(journal.folder)][-1]
     with last.open("a+b") as file:
         file.seek(0)
@@ -66,7 +66,7 @@ def _close(journal: Journal, spool: Spool, opening: Opening) -> None:
         events, running = _replay(whole_lines(data))
         if events and events[-1].startswith(b'{"type":"run_end"'):
             return
-        crashes = [_crash(test, opening.context, moment) for test in running]
+        crashes = [_crash(test, header.context, moment) for test in running]
         end = RunEnd(
             project=context.project,
             run=context.run,
@@ -74,16 +74,16 @@ def _close(journal: Journal, spool: Spool, opening: Opening) -> None:
             time=moment,
             status="died",
             results=int(last.stem) + len(events) + len(crashes),
-            producer=opening.producer,
+            producer=header.producer,
         )
         file.truncate(data.rfind(b"\n") + 1)
         file.write(b"\n".join([*map(encode_event, crashes), encode_event(end), b""]))
-    with closing(Ledger(spool, context, opening.parent)) as ledger:
+    with closing(RunState(spool, context, header.parent)) as run_state:
         for crash in crashes:
-            ledger.note("failed", key_of(crash.suite, crash.test, crash.variant))
+            run_state.note("failed", key_of(crash.suite, crash.test, crash.variant))
 
 
-def _crash(test: Running, context: dict[str, str], moment: float) -> Result:
+def _crash(test: RunningTest, context: dict[str, str], moment: float) -> Result:
     ending = {
         "outcome": test.outcome_of_death(moment),
         "time": max(moment, test.started),
@@ -93,7 +93,7 @@ def _crash(test: Running, context: dict[str, str], moment: float) -> Result:
     return msgspec.convert(context | msgspec.structs.asdict(test) | ending, Result)
 
 
-def _replay(lines: list[bytes]) -> tuple[list[bytes], list[Running]]:
+def _replay(lines: list[bytes]) -> tuple[list[bytes], list[RunningTest]]:
     events, marks = [], {}
     for line in lines:
         if line.startswith(MARK):
@@ -101,4 +101,4 @@ def _replay(lines: list[bytes]) -> tuple[list[bytes], list[Running]]:
             marks[key] = mark
         else:
             events.append(line)
-    return events, [msgspec.json.decode(mark, type=Running) for mark in marks.values() if mark]
+    return events, [msgspec.json.decode(mark, type=RunningTest) for mark in marks.values() if mark]

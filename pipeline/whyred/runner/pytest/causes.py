@@ -1,12 +1,11 @@
 """Asking the server why this session's tests failed."""
 
-import time
 from typing import Any
 
 from whyred.events.errors import NotFoundError, UnavailableError, WhyredError
 from whyred.events.model import Result
 from whyred.events.text import printable
-from whyred.runner import clock
+from whyred.retry import Retry, RetryPolicy
 from whyred.runner.delivery.http import get_json
 from whyred.runner.delivery.producer import Producer
 
@@ -15,9 +14,9 @@ _POLL_SECONDS = 0.15
 
 
 def explain(producer: Producer, failures: list[tuple[str, Result]], seconds: float) -> list[str]:
-    """A line for each failure whose cause the server gives within `seconds`."""
+    """Return a line for each failure whose cause the server gives within `seconds`."""
     try:
-        known = _ask(producer, failures, clock.now() + seconds)
+        known = _ask(producer, failures, seconds)
     except WhyredError as error:
         return [printable(f"No causes: {error}")]
     lines = []
@@ -37,13 +36,14 @@ def _identity(result: Result) -> tuple[object, ...]:
 
 
 def _ask(
-    producer: Producer, failures: list[tuple[str, Result]], deadline: float
+    producer: Producer, failures: list[tuple[str, Result]], seconds: float
 ) -> dict[tuple[object, ...], dict[str, Any]]:
-    """Poll until the server has judged our results, and settle for less at the deadline."""
+    """Poll until the server has judged our results, or return what it has after `seconds`."""
     query = {"project": producer.context.project, "run": producer.context.run}
     wanted = {_identity(result) for _, result in failures[:_LINES]}
     known: dict[tuple[object, ...], dict[str, Any]] = {}
-    while (left := deadline - clock.now()) > _POLL_SECONDS:
+    retry = Retry(RetryPolicy.steady(_POLL_SECONDS, seconds))
+    while (left := retry.seconds_left) > _POLL_SECONDS:
         try:
             answer = get_json(producer.url, "/api/v1/run", query, timeout=left)
         except NotFoundError:
@@ -58,5 +58,6 @@ def _ask(
         arrived = answer["results"] >= producer.results
         if arrived and (wanted <= known.keys() or answer.get("settled")):
             break
-        time.sleep(_POLL_SECONDS)
+        if not retry.wait():
+            break
     return known

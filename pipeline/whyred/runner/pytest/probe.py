@@ -6,7 +6,7 @@ from typing import Any
 
 import pytest
 
-from whyred.runner import clock
+from whyred import clock
 from whyred.runner.context import devices
 from whyred.runner.recording import Notes, current
 
@@ -15,6 +15,8 @@ FACTS = "whyred"
 
 
 class Probe:
+    """Watches each test from inside the process that runs it."""
+
     def __init__(self) -> None:
         self.devices: tuple[str, ...] = ()
         # Set while pytest-timeout would end the whole process, which looks like a crash.
@@ -23,26 +25,25 @@ class Probe:
         self.on_change: Callable[[], None] = lambda: None
         self._duration: float | None = None
         self._notes = current.notes = Notes()
-        # Asking `os.environ` itself for seven unset variables costs 2% of an empty test.
-        self._raw_value = os.environ._data.get  # type: ignore[attr-defined]
-        self._raw_names = [os.environ.encodekey(name) for name in devices.VARIABLES]
-        self._raw_values: list[object] = []
-        self._look()
+        # Bound now, since a test may replace `os.environ` with a mock.
+        self._getenv = os.environ.get
+        self._variables: list[str | None] = []
+        self._read_devices()
 
-    def look_unless_called(self) -> None:
-        """Until a test is called, the cards that we know of are an earlier test's."""
+    def read_devices_unless_called(self) -> None:
+        """Read the cards now if this test has not been called, as they are an earlier test's."""
         if self._duration is None:
-            self._look()
+            self._read_devices()
 
-    def _look(self) -> None:
-        values = [*map(self._raw_value, self._raw_names)]
-        if values != self._raw_values:
-            self._raw_values, self.devices = values, devices.visible_devices(os.environ)
+    def _read_devices(self) -> None:
+        values = [*map(self._getenv, devices.VARIABLES)]
+        if values != self._variables:
+            self._variables, self.devices = values, devices.visible_devices(os.environ)
             self.on_change()
 
     def take_facts(self) -> dict[str, Any]:
-        """Those of the attempt that has just ended."""
-        self.look_unless_called()
+        """Return the cards, duration and notes of the attempt that has just ended, and reset."""
+        self.read_devices_unless_called()
         facts: dict[str, Any] = {"devices": self.devices, "duration": self._duration}
         self._duration = None
         if self._notes.is_used:
@@ -53,7 +54,7 @@ class Probe:
     @pytest.hookimpl(wrapper=True, trylast=True)
     def pytest_runtest_call(self) -> Generator[None, None, None]:
         # After the fixtures, since one of them may pick the card.
-        self._look()
+        self._read_devices()
         started = clock.now()
         try:
             return (yield)
@@ -89,7 +90,7 @@ class Relay:
         facts: dict[str, Any] = {}
         if report.when == "setup":
             # Sent ahead, since a worker that dies sends nothing more.
-            probe.look_unless_called()
+            probe.read_devices_unless_called()
             facts = {"devices": probe.devices, "time_limit": probe.time_limit}
             self._is_taken = False
         # Older pytest-rerunfailures reports no teardown for an attempt that it retries.

@@ -1,4 +1,4 @@
-"""Running the server's quarantined tests without letting them fail the job."""
+"""RunningTest the server's quarantined tests without letting them fail the job."""
 
 from collections.abc import Generator, Iterable
 
@@ -6,14 +6,14 @@ import pytest
 
 from whyred.runner.context.job import Context
 from whyred.runner.delivery.http import get_json
-from whyred.runner.pytest.attempt import EXCUSED
-from whyred.runner.pytest.stream import name_of
+from whyred.runner.pytest.results import EXCUSED, name_of
 
-Name = tuple[str, str]
+# A suite, and a test in it.
+QuarantinedTest = tuple[str, str]
 
 
-def fetch_quarantined(url: str, context: Context, timeout: float) -> list[Name]:
-    """The suite and test of each that applies to the context's variant. Raises WhyredError."""
+def fetch_quarantined(url: str, context: Context, timeout: float) -> list[QuarantinedTest]:
+    """Return the quarantined tests that apply to this context. Raises WhyredError."""
     # A test that is broken only on another branch or platform must still count here.
     scope = {"branch": context.target or context.branch, "platform": context.platform}
     query = {"project": context.project} | {name: text for name, text in scope.items() if text}
@@ -26,9 +26,9 @@ def fetch_quarantined(url: str, context: Context, timeout: float) -> list[Name]:
 
 
 class Quarantine:
-    """pytest sees a quarantined test's failure as an expected one. The server sees the truth."""
+    """pytest sees a quarantined test's failure as an expected one. The server gets `fail`."""
 
-    def __init__(self, names: Iterable[Name]) -> None:
+    def __init__(self, names: Iterable[QuarantinedTest]) -> None:
         self._names = {(suite, test) for suite, test in names}
 
     # Outermost, so that it sees what the other plugins made of the report.

@@ -1,4 +1,4 @@
-"""The hooks of the process that hears of every test: the xdist controller, or the only one."""
+"""The hooks of the process that gets every report: xdist's controller, or the only one."""
 
 import sys
 from collections.abc import Callable
@@ -8,31 +8,32 @@ from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 import pytest
 
+from whyred import clock
 from whyred.events.errors import NotFoundError, WhyredError
 from whyred.events.model import RunStatus
 from whyred.events.text import printable
-from whyred.runner import clock
+from whyred.retry import RetryPolicy
 from whyred.runner.context.job import detect_context
-from whyred.runner.delivery.courier import JOB_PATIENCE, Patience
 from whyred.runner.delivery.producer import Producer
-from whyred.runner.delivery.transports import is_kafka
+from whyred.runner.delivery.transport import is_kafka
+from whyred.runner.delivery.uploader import JOB_WAIT
 from whyred.runner.pytest.causes import explain
 from whyred.runner.pytest.probe import Probe
-from whyred.runner.pytest.quarantine import Name, fetch_quarantined
-from whyred.runner.pytest.stream import Stream
+from whyred.runner.pytest.quarantine import QuarantinedTest, fetch_quarantined
+from whyred.runner.pytest.results import ResultBuilder
 
 if TYPE_CHECKING:
     from pytest import TerminalReporter
 
 Hook = TypeVar("Hook", bound=Callable[..., None])
 
-_QUARANTINE_PATIENCE = Patience(2, 0)
+_QUARANTINE_WAIT = RetryPolicy(seconds=2)
 # Delivery and the question about causes share it.
-_ENDING_PATIENCE = Patience(JOB_PATIENCE.seconds + 0.5, 0)
+_ENDING_WAIT = RetryPolicy(seconds=JOB_WAIT.seconds + 0.5)
 
 
-def _harmless(hook: Hook) -> Hook:
-    """The hook does nothing in a forked child, and an error in it stops whyred, not pytest."""
+def _guarded(hook: Hook) -> Hook:
+    """Make a hook do nothing in a forked child, and keep its errors in `fault`, from pytest."""
 
     @wraps(hook)
     def guarded(self: "Reporter", *arguments: Any) -> None:
@@ -49,18 +50,18 @@ class Reporter:
     def __init__(self, url: str, probe: Probe, config: pytest.Config) -> None:
         self.producer = Producer(url, detect_context())
         self.fault = ""
-        self._stream = Stream(self.producer, probe, retrying=config.getoption("lf", False))
-        probe.on_change = self._relocate
-        self._quarantined: list[Name] = []
+        self._results = ResultBuilder(self.producer, probe, retrying=config.getoption("lf", False))
+        probe.on_change = self._update_mark
+        self._quarantined: list[QuarantinedTest] = []
         self._collected = False
         self._closed = False
         self._causes: list[str] = []
         self._warnings: list[str] = []
 
-    def load_quarantine(self) -> list[Name]:
-        """With no answer nothing is quarantined, so a failure is never hidden by accident."""
+    def load_quarantine(self) -> list[QuarantinedTest]:
+        """Fetch the quarantined tests. With no answer there are none, so no failure is hidden."""
         producer, started = self.producer, clock.now()
-        seconds = producer.patience(_QUARANTINE_PATIENCE).seconds
+        seconds = producer.wait_policy(_QUARANTINE_WAIT).seconds
         try:
             if is_kafka(producer.url):
                 raise WhyredError("that needs an http(s) URL")
@@ -69,7 +70,7 @@ class Reporter:
             pass
         except (WhyredError, LookupError, TypeError, AttributeError) as error:
             self._warnings.append(f"no test was quarantined ({error})")
-        producer.count_wait(started)
+        producer.note_if_stalled(started)
         return self._quarantined
 
     @pytest.hookimpl(optionalhook=True)
@@ -82,26 +83,26 @@ class Reporter:
         quarantined = f", {len(self._quarantined)} quarantined" if self._quarantined else ""
         return printable(header + quarantined)
 
-    @_harmless
+    @_guarded
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
         if not report.passed:
-            self._stream.add_collection(report)
+            self._results.add_collection(report)
 
-    @_harmless
+    @_guarded
     def pytest_collection_finish(self, session: pytest.Session) -> None:
-        self._stream.expect(item.nodeid for item in session.items)
+        self._results.expect(item.nodeid for item in session.items)
 
     @pytest.hookimpl(optionalhook=True)
-    @_harmless
+    @_guarded
     def pytest_xdist_node_collection_finished(self, ids: list[str]) -> None:
         # Each worker sends the same ids, and so does one that replaces a dead worker.
         if not self._collected:
             self._collected = True
-            self._stream.expect(ids)
+            self._results.expect(ids)
 
-    @_harmless
+    @_guarded
     def pytest_runtest_logstart(self, nodeid: str) -> None:
-        self._stream.start(nodeid)
+        self._results.start(nodeid)
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         # The hottest hook. A setup that passes in this process says nothing.
@@ -109,27 +110,27 @@ class Reporter:
             self._add(report)
 
     def pytest_runtest_logfinish(self, nodeid: str) -> None:
-        if self._stream.attempts:
+        if self._results.attempts:
             self._end(nodeid)
 
     @pytest.hookimpl(trylast=True)
-    @_harmless
+    @_guarded
     def pytest_sessionfinish(self, exitstatus: int) -> None:
-        self._stream.end_session()
-        deadline = clock.now() + self.producer.patience(_ENDING_PATIENCE).seconds
-        failures = self._stream.failures
+        self._results.end_session()
+        deadline = clock.now() + self.producer.wait_policy(_ENDING_WAIT).seconds
+        failures = self._results.failures
         answered = self._close(self._status(exitstatus))
         if answered and failures and not is_kafka(self.producer.url):
             self._causes = explain(self.producer, failures, deadline - clock.now())
 
-    @_harmless
+    @_guarded
     def pytest_terminal_summary(self, terminalreporter: "TerminalReporter") -> None:
         if self._causes:
             terminalreporter.write_sep("=", "whyred: causes")
         for line in self._causes:
             terminalreporter.write_line(line)
 
-    @_harmless
+    @_guarded
     def pytest_unconfigure(self) -> None:
         if not self._closed:
             self._close("died")
@@ -138,17 +139,17 @@ class Reporter:
         if self._warnings:
             print(f"whyred: warning: {printable('; '.join(self._warnings))}", file=sys.stderr)
 
-    @_harmless
+    @_guarded
     def _add(self, report: pytest.TestReport) -> None:
-        self._stream.add(report)
+        self._results.add(report)
 
-    @_harmless
+    @_guarded
     def _end(self, node_id: str) -> None:
-        self._stream.end(node_id)
+        self._results.end(node_id)
 
-    @_harmless
-    def _relocate(self) -> None:
-        self._stream.relocate()
+    @_guarded
+    def _update_mark(self) -> None:
+        self._results.update_mark()
 
     def _close(self, status: RunStatus) -> bool:
         self._closed = True
@@ -159,9 +160,9 @@ class Reporter:
         return delivery.answered
 
     def _status(self, exit_status: int) -> RunStatus:
-        """A run with tests that never ran is not finished: nobody may take it for a green one."""
+        """Return how the run ended. It is never `finished` if some tests were left unrun."""
         codes = pytest.ExitCode
         if self.fault or exit_status in (codes.INTERNAL_ERROR, codes.USAGE_ERROR):
             return "died"
-        stopped_early = exit_status == codes.TESTS_FAILED and self._stream.has_tests_left
+        stopped_early = exit_status == codes.TESTS_FAILED and self._results.has_tests_left
         return "cancelled" if stopped_early or exit_status == codes.INTERRUPTED else "finished"

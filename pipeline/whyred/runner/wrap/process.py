@@ -1,4 +1,4 @@
-"""Running a command so that nobody can tell we are in between: output, signals and exit status."""
+"""Running a command, with its output, signals and exit status passed through unchanged."""
 
 import os
 import queue
@@ -26,11 +26,11 @@ class Output(NamedTuple):
     is_stderr: bool
 
 
-class _Pump(threading.Thread):
+class _StreamCopier(threading.Thread):
     """Copies one of the command's streams to ours, and then to the queue."""
 
     def __init__(self, pipe: IO[bytes], descriptor: int, copies: queue.Queue[Output]) -> None:
-        super().__init__(name="whyred-pump", daemon=True)
+        super().__init__(name="whyred-copier", daemon=True)
         self.is_reading = False
         self.chunks = 0
         self._pipe, self._descriptor, self._copies = pipe, descriptor, copies
@@ -75,17 +75,19 @@ class Command:
             close_fds=False,
         )
         pipes = ((self._child.stdout, 1), (self._child.stderr, 2))
-        self._pumps = [_Pump(pipe, descriptor, self._copies) for pipe, descriptor in pipes if pipe]
+        self._copiers = [
+            _StreamCopier(pipe, descriptor, self._copies) for pipe, descriptor in pipes if pipe
+        ]
 
     def output(self) -> Iterator[Output | None]:
-        """What the command writes, after it has been passed on. None marks a quiet moment."""
-        for pump in self._pumps:
-            pump.start()
+        """Yield what the command writes, once passed on. None marks a quiet moment."""
+        for copier in self._copiers:
+            copier.start()
         while self._child.poll() is None:
             yield self._next()
         grace_ends = time.monotonic() + _GRACE_SECONDS
-        for pump in self._pumps:
-            yield from self._rest_of(pump, grace_ends)
+        for copier in self._copiers:
+            yield from self._rest_of(copier, grace_ends)
         for _ in range(self._copies.qsize()):
             yield self._copies.get()
 
@@ -109,15 +111,15 @@ class Command:
             for number, handler in before.items():
                 signal.signal(number, handler)
 
-    def _rest_of(self, pump: _Pump, grace_ends: float) -> Iterator[Output | None]:
-        """All that the command wrote, however slowly our own reader takes it."""
+    def _rest_of(self, copier: _StreamCopier, grace_ends: float) -> Iterator[Output | None]:
+        """Yield all that the command wrote, however slowly our own reader takes it."""
         # The next chunk may have been read before the command ended. The one after has the rest.
-        last_chunk = pump.chunks + 2
+        last_chunk = copier.chunks + 2
         active = time.monotonic()
-        while pump.is_alive() and (pump.chunks < last_chunk or time.monotonic() < grace_ends):
-            now, chunks = time.monotonic(), pump.chunks
+        while copier.is_alive() and (copier.chunks < last_chunk or time.monotonic() < grace_ends):
+            now, chunks = time.monotonic(), copier.chunks
             yield self._next(_TICK_SECONDS / 10)
-            if not pump.is_reading or pump.chunks != chunks:
+            if not copier.is_reading or copier.chunks != chunks:
                 active = time.monotonic()
             elif now - active > _GRACE_SECONDS:
                 return
@@ -144,7 +146,7 @@ def _outputs_are_one() -> bool:
 
 
 def _comes_from_the_keyboard(name: str) -> bool:
-    """The command then has the signal already, and a second Ctrl-C would cut its clean-up short."""
+    """Return whether the command has this signal already. A second would cut its clean-up short."""
     if sys.platform == "win32":
         return name in ("SIGINT", "SIGBREAK")
     if name in ("SIGINT", "SIGQUIT"):

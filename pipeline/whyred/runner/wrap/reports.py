@@ -9,8 +9,11 @@ from pathlib import Path
 _Version = tuple[int, int, int]
 
 
-class Reports:
-    """Make it before the command starts: a self-hosted workspace keeps earlier jobs' reports."""
+class ReportFiles:
+    """The files that match the patterns, and were written after this was made.
+
+    Make it before the command starts: a self-hosted workspace keeps earlier jobs' reports.
+    """
 
     def __init__(self, patterns: Iterable[str]) -> None:
         self.patterns = tuple(patterns)

@@ -13,9 +13,9 @@ from whyred.runner.context.job import detect_context
 from whyred.runner.delivery.producer import Producer
 from whyred.runner.delivery.spool import Spool
 from whyred.runner.variables import PARENT
-from whyred.runner.wrap.job import Job
 from whyred.runner.wrap.process import Command
-from whyred.runner.wrap.reports import Reports
+from whyred.runner.wrap.reports import ReportFiles
+from whyred.runner.wrap.results import CommandResults
 
 Warn = Callable[[str], None]
 
@@ -40,10 +40,10 @@ class Wrapper:
         self._fault = ""
 
     def run(self, arguments: Sequence[str], report_patterns: Sequence[str]) -> int:
-        """The command's exit status, which is negative for a signal."""
+        """Run the command, and return its exit status, which is negative for a signal."""
         options = self._options.with_defaults({"devices": _devices(arguments)})
-        job = Job(self._producer, options)
-        reports = Reports(report_patterns)
+        job = CommandResults(self._producer, options)
+        reports = ReportFiles(report_patterns)
         try:
             command = start(arguments, self._environment())
         except CannotStartError as error:
@@ -52,10 +52,10 @@ class Wrapper:
             return error.status
         with command.forwarding_signals():
             for output in command.output():
-                with self._harmless():
+                with self._guarded():
                     job.take_output(output)
             status = command.wait()
-            with self._harmless():
+            with self._guarded():
                 job.take_crashes()
                 job.end_output()
                 if report_patterns:
@@ -63,8 +63,10 @@ class Wrapper:
             self._end(job, status, was_stopped=command.was_stopped)
         return status
 
-    def _end(self, job: Job, status: int, *, was_stopped: bool = False, reason: str = "") -> None:
-        with self._harmless():
+    def _end(
+        self, job: CommandResults, status: int, *, was_stopped: bool = False, reason: str = ""
+    ) -> None:
+        with self._guarded():
             ending = job.take_exit(status, was_stopped=was_stopped, reason=reason)
             delivery = self._producer.close("died" if self._fault else ending)
             for problem in job.problems[:_PROBLEMS_SHOWN]:
@@ -75,7 +77,7 @@ class Wrapper:
             self._warn(f"warning: results may be missing, after an error in whyred ({self._fault})")
 
     def _environment(self) -> dict[str, str]:
-        """A plugin in the command joins this run."""
+        """Return the command's variables, which make a plugin inside it join this run."""
         producer, options = self._producer, self._options
         ours = {
             "WHYRED_URL": producer.url,
@@ -91,7 +93,7 @@ class Wrapper:
         return {**os.environ, **producer.context.variables(), **ours}
 
     @contextmanager
-    def _harmless(self) -> Iterator[None]:
+    def _guarded(self) -> Iterator[None]:
         try:
             yield
         except Exception as error:
@@ -115,7 +117,7 @@ def start(arguments: Sequence[str], environ: dict[str, str]) -> Command:
 
 
 def run_unreported(arguments: Sequence[str], warn: Warn) -> int:
-    """With no server to report to, the tests still run."""
+    """Run the command without reporting, for when there is no usable server."""
     environ = {name: value for name, value in os.environ.items() if name != "WHYRED_URL"}
     try:
         command = start(arguments, environ)
@@ -129,7 +131,7 @@ def run_unreported(arguments: Sequence[str], warn: Warn) -> int:
 
 
 def _devices(arguments: Sequence[str]) -> tuple[str, ...]:
-    """The command may pick its own cards, as `env CUDA_VISIBLE_DEVICES=4 ./tests` does."""
+    """Return the command's cards, also where it is like `env CUDA_VISIBLE_DEVICES=4 ./tests`."""
     pairs = (argument.partition("=") for argument in arguments)
     picked = {name: value for name, equals, value in pairs if equals and name in devices.VARIABLES}
     return devices.visible_devices({**os.environ, **picked})

@@ -5,21 +5,21 @@ from collections import Counter
 from collections.abc import Iterable
 from contextlib import suppress
 
+from whyred import clock
 from whyred.events import limits
 from whyred.events.model import FAILURES, JOB_TEST, Result, RunStatus
 from whyred.readers.options import ReadOptions
 from whyred.readers.problems import Problem
 from whyred.readers.reading import read_paths
-from whyred.runner import clock
-from whyred.runner.delivery.ledger import Kind, key_of
 from whyred.runner.delivery.producer import Producer
 from whyred.runner.delivery.recovery import recover
-from whyred.runner.wrap.console import Console
+from whyred.runner.delivery.run_state import NoteKind, key_of
+from whyred.runner.wrap.output import OutputReader
 from whyred.runner.wrap.process import Output
-from whyred.runner.wrap.reports import Reports
+from whyred.runner.wrap.reports import ReportFiles
 
 
-class Job:
+class CommandResults:
     """Takes a result from the plugin, else from the output, else from a report file."""
 
     def __init__(self, producer: Producer, options: ReadOptions) -> None:
@@ -29,31 +29,31 @@ class Job:
         self._streamed: Counter[str] = Counter()
         self._failed: set[str] = set()
         # The key and repeat of each test whose latest attempt failed.
-        self._standing: set[tuple[str, int]] = set()
-        self._console = Console(options)
+        self._still_failing: set[tuple[str, int]] = set()
+        self._output = OutputReader(options)
 
     def take_output(self, output: Output | None) -> None:
-        self._give_way_to_the_plugin()
-        self._take_found(self._console.take(output))
+        self._defer_to_plugin()
+        self._take_found(self._output.take(output))
 
     def end_output(self) -> None:
-        self._give_way_to_the_plugin()
-        self._take_found(self._console.finish())
+        self._defer_to_plugin()
+        self._take_found(self._output.finish())
 
     def take_crashes(self) -> None:
-        """A plugin that died has left its journal open, with the test that was running."""
+        """Report the running tests of any plugin that died, from the journals left open."""
         for journal in self._producer.spool.abandoned(self._producer.url):
             with suppress(OSError):
                 recover(journal, self._producer.spool)
             journal.release()
 
-    def take_reports(self, reports: Reports) -> None:
+    def take_reports(self, reports: ReportFiles) -> None:
         paths = reports.fresh()
         if not paths:
             message = "the command wrote no such file"
             self.problems.append(Problem(" ".join(reports.patterns), message, "warning"))
             return
-        # What the output left out, the reports make up for.
+        # The reports replace whatever could not be read from the output.
         self.problems.clear()
         streamed = self._streamed + self._noted_by_plugin("claimed")
         failed = self._failed | set(self._noted_by_plugin("failed"))
@@ -61,7 +61,7 @@ class Job:
             if isinstance(item, Problem):
                 if item.severity != "note":
                     self.problems.append(item)
-            elif isinstance(item, Result) and _is_news(item, streamed, failed):
+            elif isinstance(item, Result) and _is_new(item, streamed, failed):
                 self._send(item)
 
     def take_exit(self, status: int, *, was_stopped: bool, reason: str = "") -> RunStatus:
@@ -69,8 +69,8 @@ class Job:
         if was_stopped:
             return "cancelled"
         if status and not self._has_failed_test():
-            last_words = reason or self._console.tail
-            message = f"{_describe(status)}, and no test failed.\n\n{last_words}".strip()
+            detail = reason or self._output.tail
+            message = f"{_describe(status)}, and no test failed.\n\n{detail}".strip()
             fields = self._options.fills(own_run=False)
             result = Result(test=JOB_TEST, outcome="error", time=clock.now(), **fields)
             result.message = limits.shorten(self._producer.mask(message))
@@ -78,14 +78,14 @@ class Job:
         is_unread = any(problem.severity == "error" for problem in self.problems)
         return "died" if status < 0 or is_unread else "finished"
 
-    def _give_way_to_the_plugin(self) -> None:
-        """It claims its tests before pytest prints a result, and knows more about them."""
+    def _defer_to_plugin(self) -> None:
+        """Ignore pytest's output once the plugin reports, which it starts to before any test."""
         if self._noted_by_plugin("claimed"):
-            self._console.ignore_pytest()
+            self._output.ignore_pytest()
 
-    def _noted_by_plugin(self, kind: Kind) -> Counter[str]:
-        self._producer.ledger.refresh()
-        return self._producer.ledger.under(self._producer.name, kind)
+    def _noted_by_plugin(self, kind: NoteKind) -> Counter[str]:
+        self._producer.run_state.refresh()
+        return self._producer.run_state.under(self._producer.name, kind)
 
     def _take_found(self, items: Iterable[Result | Problem]) -> None:
         for item in items:
@@ -105,16 +105,16 @@ class Job:
         self._producer.emit(result, key)
         if result.outcome in FAILURES:
             self._failed.add(key)
-            self._standing.add((key, result.repeat))
+            self._still_failing.add((key, result.repeat))
         else:
-            self._standing.discard((key, result.repeat))
+            self._still_failing.discard((key, result.repeat))
 
     def _has_failed_test(self) -> bool:
         unexcused = self._noted_by_plugin("failed") - self._noted_by_plugin("excused")
-        return bool(self._standing or unexcused)
+        return bool(self._still_failing or unexcused)
 
 
-def _is_news(result: Result, streamed: Counter[str], failed: set[str]) -> bool:
+def _is_new(result: Result, streamed: Counter[str], failed: set[str]) -> bool:
     key = key_of(result.suite, result.test, result.variant)
     # A failure is never dropped as a copy of a pass.
     return result.repeat > streamed[key] or (result.outcome in FAILURES and key not in failed)

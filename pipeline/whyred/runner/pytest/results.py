@@ -3,34 +3,102 @@
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Any
 
 import pytest
 
+from whyred import clock
 from whyred.events import limits
-from whyred.events.model import FAILURES, Result
+from whyred.events.model import FAILURES, Outcome, Result
 from whyred.readers.naming import fit_name, split_node_id
-from whyred.runner import clock
-from whyred.runner.delivery.ledger import key_of
 from whyred.runner.delivery.producer import Producer
-from whyred.runner.delivery.recovery import Running
-from whyred.runner.pytest.attempt import DIED, Attempt, failure_text, skip_reason
-from whyred.runner.pytest.probe import Probe
+from whyred.runner.delivery.recovery import RunningTest
+from whyred.runner.delivery.run_state import key_of
+from whyred.runner.pytest.probe import FACTS, Probe
+
+# Set on a report that failed, and was made to pass for an expected failure.
+EXCUSED = "whyred_excused"
+# The phase of the report that xdist or pytest-forked makes up for a process that died.
+_DIED = "???"
+_MESSAGES = 8
 
 
 def name_of(node_id: str) -> tuple[str, str]:
+    """Return the suite and the test that a node id is reported as."""
     suite, test = split_node_id(node_id)
     return fit_name(suite, limits.TEST_NAME), fit_name(test, limits.TEST_NAME) or "(session)"
 
 
+def _failure_text(report: pytest.TestReport | pytest.CollectReport) -> str:
+    """Return the exception and then the traceback, so that shortening keeps the exception."""
+    text = report.longreprtext
+    if crash := getattr(report.longrepr, "reprcrash", None):
+        return f"{crash.message}\n\n{text}"
+    return text
+
+
+def _skip_reason(report: pytest.TestReport | pytest.CollectReport) -> str:
+    if isinstance(report.longrepr, tuple):
+        return report.longrepr[2].removeprefix("Skipped").removeprefix(": ")
+    return ""
+
+
+class _AttemptReports:
+    """What the reports on setup, subtests, call and teardown say of one attempt of a test."""
+
+    __slots__ = ("excused", "facts", "messages", "outcome", "retried")
+
+    def __init__(self) -> None:
+        # None until a report decides it.
+        self.outcome: Outcome | None = None
+        self.messages: list[str] = []
+        # From an xdist worker.
+        self.facts: dict[str, Any] = {}
+        self.retried = False
+        self.excused = False
+
+    def add(self, report: pytest.TestReport) -> None:
+        attributes = report.__dict__
+        if FACTS in attributes:
+            self.facts |= attributes[FACTS]
+        outcome: str = report.outcome
+        if outcome in ("failed", "rerun") or EXCUSED in attributes:
+            self.retried |= outcome == "rerun"
+            self.excused |= EXCUSED in attributes
+            self._fail(report)
+        elif self.outcome in FAILURES or "context" in attributes:
+            # Nothing outweighs a failure, and only a failed subtest speaks for its test.
+            return
+        elif outcome == "skipped" and report.when != "teardown":
+            self.outcome = "xfail" if "wasxfail" in attributes else "skip"
+            self.messages = [attributes.get("wasxfail") or _skip_reason(report)]
+        elif report.when == "call":
+            self.outcome = "xpass" if "wasxfail" in attributes else "pass"
+
+    def _fail(self, report: pytest.TestReport) -> None:
+        text = _failure_text(report)
+        if self.outcome not in FAILURES:
+            self.outcome = "fail" if report.when == "call" else "error"
+            self.messages = []
+        if report.when not in ("setup", "call", "teardown"):
+            self.outcome = "crash"
+        elif text.startswith(("Failed: Timeout >", "Failed: Timeout (>")):
+            self.outcome = "timeout"
+        if text and len(self.messages) < _MESSAGES:
+            self.messages.append(f"In teardown: {text}" if report.when == "teardown" else text)
+
+
 @dataclass(slots=True)
-class _Test:
+class _PendingTest:
     """A test that has its `repeat`, and no final result yet."""
 
     key: str
-    running: Running
+    running: RunningTest
 
 
-class Stream:
+class ResultBuilder:
+    """Turns reports into results, and hands each to the producer when its attempt ends."""
+
     def __init__(self, producer: Producer, probe: Probe, *, retrying: bool) -> None:
         """`retrying` says that the session runs again what failed before, as `--lf` does."""
         # The node id and result of each test whose last attempt failed.
@@ -38,10 +106,10 @@ class Stream:
         self._producer = producer
         self._probe = probe
         self._retrying = retrying
-        self._started: _Test | None = None
-        self._tests: dict[str, _Test] = {}
+        self._started: _PendingTest | None = None
+        self._tests: dict[str, _PendingTest] = {}
         # By node id and worker: `--dist each` runs one test on several workers at once.
-        self.attempts: dict[tuple[str, str], Attempt] = defaultdict(Attempt)
+        self.attempts: dict[tuple[str, str], _AttemptReports] = defaultdict(_AttemptReports)
         self._failed_collectors: set[str] = set()
 
     @property
@@ -49,22 +117,22 @@ class Stream:
         return bool(self._tests)
 
     def expect(self, node_ids: Iterable[str]) -> None:
-        """Number the collected tests, all in one visit to the ledger."""
-        ledger, variant = self._producer.ledger, self._producer.context.variant
-        ledger.refresh()
-        failed = ledger.total("failed") if self._retrying else {}
+        """Give each collected test its `repeat`, with one claim on the run's state."""
+        run_state, variant = self._producer.run_state, self._producer.context.variant
+        run_state.refresh()
+        failed = run_state.total("failed") if self._retrying else {}
         fresh = []
         for node_id in node_ids:
             if node_id in self._tests:
                 continue
             suite, name = name_of(node_id)
             key = key_of(suite, name, variant)
-            self._tests[node_id] = test = _Test(key, Running(suite, name, 0, variant))
-            if key in failed and ledger.total("claimed")[key] == 1:
+            self._tests[node_id] = test = _PendingTest(key, RunningTest(suite, name, 0, variant))
+            if key in failed and run_state.total("claimed")[key] == 1:
                 test.running.attempt = failed[key] + 1
             else:
                 fresh.append(test)
-        for test, repeat in zip(fresh, ledger.claim([test.key for test in fresh]), strict=True):
+        for test, repeat in zip(fresh, run_state.claim([test.key for test in fresh]), strict=True):
             test.running.repeat = repeat
 
     def start(self, node_id: str) -> None:
@@ -75,10 +143,10 @@ class Stream:
         running.devices, running.time_limit = probe.devices, probe.time_limit
         self._producer.mark(test.key, running)
 
-    def relocate(self) -> None:
-        """Say that the probe has learnt more about the test that runs in this process."""
+    def update_mark(self) -> None:
+        """Mark the running test again, with the probe's new cards or time limit."""
         if self._started:
-            self._locate(self._started, "", self._probe.devices, self._probe.time_limit)
+            self._mark(self._started, "", self._probe.devices, self._probe.time_limit)
 
     def add(self, report: pytest.TestReport) -> None:
         node_id, node = report.nodeid, report.__dict__.get("node")
@@ -88,14 +156,14 @@ class Stream:
         # A teardown that passes says nothing, unless a worker has put its facts on it.
         if when != "teardown" or report.outcome != "passed" or worker:
             attempt.add(report)
-        if when == "teardown" or when == DIED:
+        if when == "teardown" or when == _DIED:
             self._finish(node_id, worker)
         elif when == "setup" and worker:
             test, facts = self._tests.get(node_id) or self._unexpected(node_id), attempt.facts
-            self._locate(test, worker, tuple(facts.get("devices", ())), facts.get("time_limit", 0))
+            self._mark(test, worker, tuple(facts.get("devices", ())), facts.get("time_limit", 0))
 
     def end(self, node_id: str) -> None:
-        """Older pytest-rerunfailures reports no teardown for an attempt that it retries."""
+        """Finish retried attempts, for which older pytest-rerunfailures reports no teardown."""
         for place, attempt in list(self.attempts.items()):
             if attempt.retried and place[0] == node_id:
                 self._finish(*place)
@@ -112,14 +180,16 @@ class Stream:
         self._failed_collectors.add(report.nodeid)
         attempt = self.attempts[report.nodeid, ""]
         attempt.outcome = "error" if report.failed else "skip"
-        attempt.messages = [failure_text(report) if report.failed else skip_reason(report)]
+        attempt.messages = [_failure_text(report) if report.failed else _skip_reason(report)]
         self._finish(report.nodeid, "")
 
-    def _unexpected(self, node_id: str) -> _Test:
+    def _unexpected(self, node_id: str) -> _PendingTest:
         self.expect([node_id])
         return self._tests[node_id]
 
-    def _locate(self, test: _Test, worker: str, devices: tuple[str, ...], limit: float) -> None:
+    def _mark(
+        self, test: _PendingTest, worker: str, devices: tuple[str, ...], limit: float
+    ) -> None:
         running = test.running
         running.worker, running.devices, running.time_limit = worker, devices, limit
         self._producer.mark(test.key, running)
@@ -151,7 +221,7 @@ class Stream:
             producer.annotate(result, facts)
         producer.emit(result, test.key)
         if attempt.retried or attempt.excused:
-            producer.ledger.note("excused", test.key)
+            producer.run_state.note("excused", test.key)
         if attempt.retried:
             running.attempt += 1
             return

@@ -1,4 +1,4 @@
-"""From the pieces of a command's output to results, and to the last words of a failed job."""
+"""Reading results from a command's output as it arrives, and keeping the end of that output."""
 
 import codecs
 import math
@@ -17,7 +17,7 @@ _TAIL_BYTES = limits.MESSAGE - 200
 _QUIET_SECONDS = 0.3
 
 
-class Console:
+class OutputReader:
     def __init__(self, options: ReadOptions) -> None:
         self._reader = LiveReader(options)
         self._decode = codecs.getincrementaldecoder("utf-8")("replace").decode

@@ -7,7 +7,7 @@ from operator import attrgetter
 from whyred.events.model import Event, Result, RunEnd, RunStatus
 from whyred.readers.repeats import Counters
 from whyred.runner.context.job import Context
-from whyred.runner.delivery.ledger import key_of
+from whyred.runner.delivery.run_state import key_of
 
 _place = attrgetter("project", "run", "host")
 _identity = attrgetter(
@@ -17,13 +17,13 @@ _identity = attrgetter(
 
 
 @dataclass(slots=True)
-class _Part:
+class _PartCount:
     producer: str
     time: float
     results: int = 0
 
 
-class Endings:
+class RunEnds:
     """Counts the distinct results of each run and host.
 
     `streamed` is what the plugin or the wrapper has claimed in the context's run. Those results
@@ -34,7 +34,7 @@ class Endings:
         self.results = 0
         self.projects: set[str] = set()
         self._streamed = {_place(context): streamed} if streamed else {}
-        self._parts: dict[tuple[str, str, str], _Part] = {}
+        self._parts: dict[tuple[str, str, str], _PartCount] = {}
         self._ended: set[tuple[str, str]] = set()
         self._seen = Counters()
 
@@ -49,7 +49,7 @@ class Endings:
             self._count(event)
 
     def records(self, status: RunStatus) -> list[RunEnd]:
-        """One for each part whose input had none. It is dated as the part's last result."""
+        """Return a `run_end` for each part that has none, dated as the part's last result."""
         return [
             RunEnd(
                 project=project,
@@ -71,7 +71,7 @@ class Endings:
             # Named after its first result, a file is the same producer under any name, when it is
             # sent again, and once it has grown or is whole.
             first = key_of(result.suite, result.test, result.variant)
-            part = self._parts[place] = _Part(f"send.{first}.{result.repeat}", result.time)
+            part = self._parts[place] = _PartCount(f"send.{first}.{result.repeat}", result.time)
             self.projects.add(result.project)
         self.results += 1
         part.time = max(part.time, result.time)

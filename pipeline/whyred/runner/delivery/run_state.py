@@ -1,36 +1,35 @@
-"""What the producers of one run on one host know of each other.
+"""The state that the producers of one run on one host share, through a file in the spool.
 
 It gives a test that runs in two sessions a `repeat` for each, and tells `whyred run` what the
-plugin has reported under it. It is one file of JSON lines, `[parent, kind, keys]`.
+plugin has reported under it. The file holds JSON lines, `[parent, kind, keys]`.
 """
 
-import time
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from hashlib import blake2b
 from io import FileIO
+from json import loads
 from typing import Literal
 
-import orjson
-
+from whyred.events.wire import encode_json
+from whyred.retry import Retry, RetryPolicy
 from whyred.runner.context.job import Context
-from whyred.runner.delivery.journal import whole_lines
 from whyred.runner.delivery.locks import Lock
-from whyred.runner.delivery.spool import Spool
+from whyred.runner.delivery.spool import Spool, whole_lines
 
 # `excused`: the failure does not fail the job. `stalled`: the server made a producer wait.
-Kind = Literal["claimed", "failed", "excused", "stalled"]
-_LOCK_TRIES = 200
+NoteKind = Literal["claimed", "failed", "excused", "stalled"]
+_LOCK_WAIT = RetryPolicy.steady(0.005, seconds=1)
 
 
 def key_of(*names: str) -> str:
-    """A short stand-in for a test's suite, name and variant."""
+    """Return a short hash of a test's suite, name and variant."""
     return blake2b("\x1f".join(names).encode(errors="replace"), digest_size=8).hexdigest()
 
 
-class Ledger:
-    """Where the disk fails it, it goes on with what this process knows."""
+class RunState:
+    """Counts of each kind of note, by key. After a disk error it counts in memory only."""
 
     def __init__(self, spool: Spool, context: Context, parent: str = "") -> None:
         self._parent = parent
@@ -40,20 +39,20 @@ class Ledger:
         self._file: FileIO | None = None
         self._offset = 0
         with suppress(OSError):
-            folder = spool.ledger_folder(key_of(context.project, context.run, context.host))
+            folder = spool.run_folder(key_of(context.project, context.run, context.host))
             self._lock = Lock(folder / "lock")
             self._file = FileIO(folder / "notes", "a+")
         self.refresh()
 
-    def total(self, kind: Kind) -> Counter[str]:
+    def total(self, kind: NoteKind) -> Counter[str]:
         return self._total[kind]
 
-    def under(self, parent: str, kind: Kind) -> Counter[str]:
-        """The notes of the producers that one `whyred run` started."""
+    def under(self, parent: str, kind: NoteKind) -> Counter[str]:
+        """Return the counts from the producers that the `whyred run` named `parent` started."""
         return self._by_parent[parent, kind]
 
     def claim(self, keys: list[str]) -> list[int]:
-        """A `repeat` for each key that no other execution in the run has."""
+        """Return for each key a `repeat` that no other execution in the run has."""
         with self._exclusive():
             self.refresh()
             claimed = self._total["claimed"]
@@ -64,7 +63,7 @@ class Ledger:
             self._append("claimed", keys)
         return repeats
 
-    def note(self, kind: Kind, key: str = "") -> None:
+    def note(self, kind: NoteKind, key: str = "") -> None:
         with self._exclusive():
             self.refresh()
             self._total[kind][key] += 1
@@ -81,7 +80,7 @@ class Ledger:
             for line in filter(None, whole_lines(data)):
                 # A full disk tears a line.
                 with suppress(ValueError, TypeError):
-                    parent, kind, keys = orjson.loads(line)
+                    parent, kind, keys = loads(line)
                     self._total[kind].update(keys)
                     if parent:
                         self._by_parent[parent, kind].update(keys)
@@ -92,10 +91,10 @@ class Ledger:
                 held.close()
         self._file = self._lock = None
 
-    def _append(self, kind: Kind, keys: list[str]) -> None:
+    def _append(self, kind: NoteKind, keys: list[str]) -> None:
         if self._file:
             with suppress(OSError):
-                self._file.write(b"\n%b\n" % orjson.dumps([self._parent, kind, keys]))
+                self._file.write(b"\n%b\n" % encode_json([self._parent, kind, keys]))
                 self._offset = self._file.tell()
 
     @contextmanager
@@ -103,12 +102,11 @@ class Ledger:
         lock = self._lock
         # A holder that is frozen must not stop this job too.
         with suppress(OSError):
-            for _ in range(_LOCK_TRIES):
-                if lock is None or lock.try_acquire():
+            retry = Retry(_LOCK_WAIT)
+            while lock and not lock.try_acquire():
+                if not retry.wait():
+                    self.close()
                     break
-                time.sleep(0.005)
-            else:
-                self.close()
         try:
             yield
         finally:

@@ -15,7 +15,7 @@ _QUIET_SECONDS = 0.3
 _CHUNK_BYTES = 2**16
 
 
-class Follower:
+class LogTail:
     """A live stream for `read_stream`. A file ends on `stop`, or once it has long been idle."""
 
     def __init__(self, path: str, idle_seconds: float | None) -> None:
@@ -25,7 +25,7 @@ class Follower:
         self._stopping = False
 
     def stop(self) -> None:
-        """What has been written so far is still read."""
+        """End the stream once what has been written so far is read."""
         self._stopping = True
 
     def read(self, size: int, /) -> bytes | None:
@@ -43,7 +43,7 @@ class Follower:
 
 
 class _GrowingFile:
-    """It need not exist yet, and may be emptied or replaced, as logs are when they rotate."""
+    """A file that may not exist yet, and may be emptied or replaced, as when a log rotates."""
 
     def __init__(self, path: Path) -> None:
         self._path = path
