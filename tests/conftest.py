@@ -4,6 +4,7 @@ import pytest
 from hypothesis import settings
 
 from tests.support.app import gateway  # noqa: F401
+from tests.support.judge_errors import logged_judge_errors  # noqa: F401
 from tests.support.kafka import kafka_prefix, kafka_servers  # noqa: F401
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)

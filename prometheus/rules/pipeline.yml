@@ -65,6 +65,16 @@ groups:
           evidence_url: '{{ $externalURL }}{{ graphLink "whyred_checkpoint_failures_total" }}'
           runbook_url: docs/runbook.md#whyredcheckpointsfailing
 
+      # It is held while the judge is tried again, so that a lasting error notifies once.
+      - alert: WhyredJudgeFailing
+        expr: max by (project) (whyred_judge_stopped_components) > 0
+        keep_firing_for: 30m
+        labels: {service: whyred, severity: critical, audience: pipeline}
+        annotations:
+          summary: >-
+            The judge of {{ $labels.project }} has an internal error, so its gate passes no failure.
+          evidence_url: '{{ $externalURL }}{{ graphLink "whyred_judge_errors_total" }}'
+          runbook_url: docs/runbook.md#whyredjudgefailing
       - alert: WhyredRejectingEvents
         expr: sum by (place) (increase(whyred_events_rejected_total[15m])) > 0
         keep_firing_for: 15m

@@ -99,6 +99,16 @@ LAST_HEARD = _windows(
     "project",
     "When the project last sent anything, by the real clock.",
 )
+JUDGE_ERRORS = _windows(
+    "whyred_judge_errors_total",
+    "project component",
+    "Times that a detector, or another component of the judge, stopped with an internal error.",
+)
+JUDGE_STOPPED = _windows(
+    "whyred_judge_stopped_components",
+    "project",
+    "Components of the judge that an error has stopped. Above 0, the gate passes no failure.",
+)
 PROJECT_RESULTS = _windows(
     "whyred_project_results", "project window outcome", "Results in the window."
 )

@@ -27,8 +27,10 @@ def expose_windows(stages: Iterable[JudgeStage], alerting: Alerting) -> bytes:
     projects = []
     for stage in stages:
         for project in stage.projects.values():
-            projects.append(project)
             _add_totals(project, stage.heard[project.name], out)
+            if not project.damaged:
+                projects.append(project)
+                _add_windows(project, out)
     fleets = [Machines(project) for project in projects]
     sorts: dict[str, tuple[int, Sequence[Ranked]]] = {
         "test": (alerting.max_tests, [WorstTests(project) for project in projects]),
@@ -56,13 +58,20 @@ def fair_shares(wants: Sequence[int], cap: int) -> list[int]:
 
 def _add_totals(project: Project, heard: float, out: Exposition) -> None:
     keys = labels(project=project.name)
-    totals, tallies = project.totals, project.tallies
+    totals, errors = project.totals, project.judge_errors
     outcomes = totals.outcomes
     for outcome in OUTCOMES:
         out.add(catalogue.RESULTS, f'{keys},outcome="{outcome}"', outcomes.get(outcome, 0))
     out.add(catalogue.DUPLICATES, keys, totals.duplicates)
     out.add(catalogue.LATE, keys, totals.late)
     out.add(catalogue.LAST_HEARD, keys, heard)
+    out.add(catalogue.JUDGE_STOPPED, keys, len(errors.current))
+    for component, count in errors.counts.items():
+        out.add(catalogue.JUDGE_ERRORS, f'{keys},component="{component}"', count)
+
+
+def _add_windows(project: Project, out: Exposition) -> None:
+    keys, tallies = labels(project=project.name), project.tallies
     out.add(catalogue.PROJECT_TESTS, keys, len(project.store.tests))
     out.add(catalogue.PROJECT_HOSTS, keys, len(project.store.hosts))
     for window in tallies.windows:

@@ -65,7 +65,7 @@ class Assessment:
     @cached_property
     def gate(self) -> Gate:
         """A fault that another run would only repeat comes before any reason to run again."""
-        if objection := self._blamed() or self._hidden():
+        if objection := self._unjudged() or self._blamed() or self._hidden():
             return Gate("fail", objection)
         if objection := self._machines() or self._unfinished():
             return Gate("rerun", objection)
@@ -92,11 +92,18 @@ class Assessment:
         rows = self._project.store.rows_of_test(test)
         return bool((rows.outcome[rows.passed | rows.failed] == _ERROR).all())
 
+    def _unjudged(self) -> str:
+        # The causes come first, since explaining a failure may itself raise the error.
+        if self.causes and self._project.judge_errors.current:
+            failures = _failures(len(self.standing))
+            return f"The judge has an internal error, so it cannot excuse {failures}."
+        return ""
+
     def _blamed(self) -> str:
         if blamed := self.causes["change"]:
             return f"The change is to blame for {_failures(blamed)}."
-        open_cases = sum(n for c, n in self.causes.items() if c not in _EXCUSED + _WORTH_A_RERUN)
-        return f"Nothing known explains {_failures(open_cases)}." if open_cases else ""
+        unexplained = sum(n for c, n in self.causes.items() if c not in _EXCUSED + _WORTH_A_RERUN)
+        return f"Nothing known explains {_failures(unexplained)}." if unexplained else ""
 
     def _hidden(self) -> str:
         excused = (f.test for f in self.standing if self.verdicts[f].cause in _EXCUSED)

@@ -1,11 +1,13 @@
 """Everything that the judge stage knows of one project."""
 
+import math
 from dataclasses import replace
 
 import numpy as np
 
 from whyred.events.finding import Finding
-from whyred.events.times import DAY
+from whyred.events.times import DAY, MINUTE
+from whyred.judge.errors import EXPIRY, JudgeErrors
 from whyred.judge.findings.store import FindingStore
 from whyred.judge.judge import Judge
 from whyred.settings import Settings
@@ -17,6 +19,8 @@ from whyred.store.windows.totals import Totals
 
 # Tallying pays in bulk, so it waits for a question, but leaves no question this much to do.
 _UNTALLIED_ROWS = 2**16
+# After an error the judge is built anew. That reads the whole store, so each wait is longer.
+_FIRST_WAIT, _LONGEST_WAIT = 5 * MINUTE, DAY
 
 
 class Project:
@@ -28,11 +32,13 @@ class Project:
         self._tallies = Tallies(self.store)
         self.totals = Totals(self._tallies.windows)
         self.findings = FindingStore(name)
-        self.judge = Judge(self.store, self.findings, settings)
+        self.judge_errors = JudgeErrors(name)
+        self.judge = Judge(self.store, self.findings, settings, self.judge_errors)
         self.clock = 0.0
         self.newest = 0.0
         self.unreviewed = False
         self._expired_before = 0.0
+        self._rebuild_at, self._wait = math.inf, _FIRST_WAIT
 
     @property
     def horizon(self) -> float:
@@ -74,13 +80,29 @@ class Project:
         if self.newest:
             self.clock = max(self.clock, min(self.clock + seconds, now))
 
+    @property
+    def damaged(self) -> bool:
+        """Whether an error left the store half expired. Only a restart mends that."""
+        return EXPIRY in self.judge_errors.current
+
     def review(self) -> None:
-        if self.horizon > self._expired_before:
-            self._expire()
-        if self._tallies.behind > _UNTALLIED_ROWS:
-            self._tallies.advance(self.clock)
-        self.judge.review(self.clock)
+        """Expire old results, and judge what changed. An exception goes to `judge_errors`."""
         self.unreviewed = False
+        if self.damaged:
+            return
+        try:
+            if self.horizon > self._expired_before:
+                self._expire()
+            if self._tallies.behind > _UNTALLIED_ROWS:
+                self._tallies.advance(self.clock)
+        except Exception as error:
+            self.judge_errors.record(EXPIRY, error)
+            return
+        if self.clock >= self._rebuild_at:
+            self._rebuild_judge()
+        self.judge.review(self.clock)
+        if self.judge_errors.current and self._rebuild_at == math.inf:
+            self._rebuild_at = self.clock + self._wait
 
     def restore_findings(self, findings: list[Finding]) -> None:
         """The last step of a restart. The store was filled afresh, so has nothing to expire."""
@@ -90,6 +112,14 @@ class Project:
         self.findings.expire(self.horizon)
         self.judge.resume()
         self.review()
+
+    def _rebuild_judge(self) -> None:
+        self._rebuild_at, self._wait = math.inf, min(2 * self._wait, _LONGEST_WAIT)
+        self.judge_errors.current.clear()
+        self.judge = Judge(self.store, self.findings, self.settings, self.judge_errors)
+        for arrival in self.store.as_arrivals():
+            self.judge.notice(arrival)
+        self.judge.resume()
 
     def _expire(self) -> None:
         self._expired_before = self.horizon

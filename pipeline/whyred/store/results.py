@@ -1,7 +1,9 @@
 """One project's results in the longest window, reachable by test, host, run and change."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import lru_cache
+from itertools import islice
 from sys import intern
 
 import numpy as np
@@ -26,10 +28,11 @@ def _one_copy(message: str) -> str:
 
 @dataclass
 class Arrival:
-    """What one batch added. `parts` are those that gained rows."""
+    """What one batch added. `parts` are those that gained rows; `new_tests` may have none."""
 
     rows: Rows
     parts: list[RunPart]
+    new_tests: list[Test] = field(default_factory=list)
     failures: list[Failure] = field(default_factory=list)
     measured: set[Test] = field(default_factory=set)
     resets: list[Reset] = field(default_factory=list)
@@ -65,7 +68,7 @@ class ResultStore:
         return Rows(self.table, part.first_row + np.flatnonzero(among == part.id))
 
     def add(self, batch: Batch) -> Arrival:
-        self._learn(batch.names)
+        new_tests = self._learn(batch.names)
         parts = [self.parts.get(key) or self._new_part(key) for key in batch.parts]
         slots = [self.slots.get(key) or self._new_slot(key) for key in batch.slots]
         tests = self.test_index.ids(batch.rows["test"])
@@ -78,7 +81,7 @@ class ResultStore:
         )
         self._extend_parts(parts, batch.rows)
 
-        arrival = Arrival(rows, parts)
+        arrival = Arrival(rows, parts, new_tests)
         self._add_details(batch, tests, slots, arrival)
         for _, notice in batch.notices:
             if isinstance(notice, RunEnd):
@@ -87,13 +90,24 @@ class ResultStore:
                 self._add_reset(notice, arrival)
         return arrival
 
-    def _learn(self, names: dict[int, Announcement]) -> None:
+    def as_arrivals(self) -> Iterator[Arrival]:
+        """Yield all that the store holds as if it were arriving now, for a new judge."""
+        nothing = Rows(self.table, slice(0, 0))
+        yield Arrival(nothing, [], list(self.tests), measured=set(self.readings.tests()))
+        failures = iter(self.failures)  # in the order of the rows that failed
+        for rows in self.table.chunks():
+            part_ids = dict.fromkeys(rows.part.tolist())
+            failed = list(islice(failures, int(rows.failed.sum())))
+            yield Arrival(rows, [self.parts[each] for each in part_ids], failures=failed)
+
+    def _learn(self, names: dict[int, Announcement]) -> list[Test]:
         new = {}
         for key in self.test_index.announce(names):
             _, suite, name, variant = names[key]
             new[key] = self.tests.add(key, Test(self.tests.next_id, intern(suite), name, variant))
         if new:
             self.test_index.learn(new, names)
+        return list(new.values())
 
     def _host(self, reported: str) -> Host:
         name = self.history.real_host(reported)

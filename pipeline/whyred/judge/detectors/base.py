@@ -1,4 +1,4 @@
-"""The interface of one kind of finding. A new kind is one subclass and one line in `kinds.py`."""
+"""The interface of a detector. A new one is a subclass and a line in `registry.py`."""
 
 from whyred.judge.attribution import Rank
 from whyred.judge.state import JudgeState
@@ -8,36 +8,41 @@ from whyred.store.results import Arrival
 
 
 class Detector:
-    """Derives what it knows from the store, in event time, whatever the order of arrival.
+    """Finds one kind of fault in the stored results, whatever their order of arrival.
 
-    `notice` and `reconsider` only note what changed. `assess` settles who answers for which
-    failure, and may run several times in a review. `publish` then runs once, to open, revise and
+    `notice` and `reconsider` only note what changed. `assess` decides which failures the fault
+    explains, and may run several times in a review. `publish` then runs once, to open, revise and
     close findings. Both must cost next to nothing when nothing changed.
+
+    After any of them raises an exception, this instance is never called again.
     """
+
+    name: str
+    """Names it in logs and metrics. It is the kind of its findings, if it has any."""
 
     rank = Rank.NOBODY
     """The rank of its blames. It is told of every failure that a better rank takes or gives up."""
 
     kinds: tuple[str, ...] = ()
-    """Its kinds of finding that lapse when their subject falls silent."""
+    """The kinds of its findings that lapse when their subject falls silent."""
 
     def __init__(self, state: JudgeState) -> None:
         self.state = state
 
     def resume(self) -> None:
-        """After a restart, before the first review: the store and the findings are filled again."""
+        """Take up the stored findings. A restart calls it after `notice` and before any review."""
 
     def notice(self, arrival: Arrival) -> None:
-        """The store gained rows."""
+        """Note what the store gained, which may be only names or a reset."""
 
     def reconsider(self, failures: list[Failure]) -> None:
-        """A better explanation took these failures, or gave them up."""
+        """Note that a detector of a better rank took these failures, or gave them up."""
 
     def assess(self) -> None:
-        """Take and release blames."""
+        """Take the failures that the fault explains, and release those that it no longer does."""
 
     def publish(self, clock: float) -> None:
         """Bring the findings up to date."""
 
     def forget(self, expired: Expired) -> None:
-        """Drop what was derived from entries that left the store."""
+        """Drop what was derived from entities that left the store."""

@@ -174,6 +174,7 @@ KIND = "change_failing"
 
 
 class ChangeFailing(Detector):
+    name = KIND
     rank = Rank.CHANGE
     kinds = (KIND,)
 

@@ -24,6 +24,7 @@ class TestCrashing(Detector):
     """It takes crashes on two occasions, or one on mainline and no record to set against it."""
 
     __test__ = False  # not for pytest to collect
+    name = KIND
     kinds = (KIND,)
 
     def __init__(self, state: JudgeState) -> None:

@@ -33,6 +33,7 @@ _FAILURES_AFTER_RESTART = 20_000
 
 class TestFlaky(Detector):
     __test__ = False  # not for pytest to collect
+    name = KIND
     kinds = (KIND,)
 
     def __init__(self, state: JudgeState) -> None:

@@ -15,6 +15,7 @@ from whyred.store.results import Arrival
 class MassFailure(Detector):
     """Raises no finding: it holds such a run's failures until some fault explains them."""
 
+    name = "mass_failure"
     rank = Rank.MASS_FAILURE
 
     def __init__(self, state: JudgeState) -> None:

@@ -203,6 +203,7 @@ _FAILURES_READ = 5000
 
 
 class FleetFailing(Detector):
+    name = KIND
     rank = Rank.FLEET
     kinds = (KIND,)
 

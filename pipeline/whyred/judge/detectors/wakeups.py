@@ -41,6 +41,6 @@ class Wakeups:
         return [self._state.store.tests[test] for test in due]
 
     def forget(self, expired: Expired) -> None:
-        gone = [test.id for test in expired.tests if test.id < len(self._at_results)]
+        gone = [test.id for test in expired.tests]
         self._due.difference_update(gone)
         self._at_results[gone] = _NEVER

@@ -58,7 +58,7 @@ class Pace:
     def forget(self, expired: Expired) -> None:
         parts = [part.id for part in expired.parts]
         self._part_sums[parts] = self._part_counts[parts] = 0
-        self._tests[[test.id for test in expired.tests if test.id < len(self._tests)]] = 0
+        self._tests[[test.id for test in expired.tests]] = 0
 
     def of_parts(self, parts: Array | list[int]) -> Array:
         """How much slower than usual their tests ran, as a log."""

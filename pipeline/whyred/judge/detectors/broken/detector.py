@@ -32,6 +32,7 @@ _SETTLED = 20  # a breakage with this many failures takes in more without anothe
 
 class TestBroken(Detector):
     __test__ = False  # not for pytest to collect
+    name = KIND
     rank = Rank.BROKEN
     kinds = (KIND,)
 

@@ -202,6 +202,7 @@ _FEW_RESULTS, _GROWTH_WHEN_LONG = 100, 1.12  # which one more failure always exc
 
 
 class HostFailing(Detector):
+    name = KIND
     rank = Rank.MACHINE
     kinds = (KIND, DEVICE_KIND)
 

@@ -29,6 +29,7 @@ _UNEXPLAINED = (Rank.ORDER, Rank.MASS_FAILURE, Rank.NOBODY)
 
 
 class OrderDependent(Detector):
+    name = KIND
     rank = Rank.ORDER
     kinds = (KIND,)
 

@@ -121,6 +121,7 @@ _PARTS_AFTER_RESTART = 5000
 
 
 class CardPoisoned(Detector):
+    name = KIND
     rank = Rank.CASCADE
     kinds = (KIND,)
 

@@ -21,7 +21,7 @@ from whyred.judge.detectors.order.sequences import (
 )
 from whyred.judge.state import JudgeState
 from whyred.judge.stats import binomial_surprise
-from whyred.store.arrays import Array
+from whyred.store.arrays import Array, distinct
 from whyred.store.entities import Failure, Test
 from whyred.store.results import ResultStore
 
@@ -99,8 +99,8 @@ class Screen:
 
 
 def _tally(befores: list[Array], next_only: bool, size: int = 0) -> Array:
-    """How often each test id is among these predecessors."""
-    chosen = [before[-1:] for before in befores] if next_only else befores
+    """Return, by test id, in how many of these runs it came before. A name may repeat in a run."""
+    chosen = [before[-1:] if next_only else distinct(before) for before in befores]
     return np.bincount(np.concatenate(chosen) if chosen else np.empty(0, np.intp), minlength=size)
 
 

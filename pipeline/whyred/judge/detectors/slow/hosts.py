@@ -26,6 +26,7 @@ _TYPICAL_MEMORY = 0.02
 
 
 class HostSlow(Detector):
+    name = KIND
     kinds = (KIND,)
 
     def __init__(self, state: JudgeState) -> None:

@@ -41,6 +41,7 @@ class Durations(NamedTuple):
 
 class TestSlow(Detector):
     __test__ = False  # not for pytest to collect
+    name = KIND
     kinds = (KIND,)
 
     def __init__(self, state: JudgeState) -> None:

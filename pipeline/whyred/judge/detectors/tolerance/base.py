@@ -34,8 +34,6 @@ class Draft(NamedTuple):
 class ToleranceDetector(Detector, ABC):
     """Reads a test's series only when its new readings may change a finding."""
 
-    kind: str
-
     def __init__(self, state: JudgeState) -> None:
         super().__init__(state)
         self._measured: set[Test] = set()
@@ -74,7 +72,7 @@ class ToleranceDetector(Detector, ABC):
 
     def _open_findings(self, clock: float) -> dict[Test, list[Finding]]:
         findings = defaultdict(list)
-        for finding in self.state.findings.open_findings(self.kind):
+        for finding in self.state.findings.open_findings(self.name):
             if test := self.state.lifecycle.test_of(finding.subject):
                 findings[test].append(finding)
             else:
@@ -111,10 +109,10 @@ class ToleranceDetector(Detector, ABC):
                 self.state.findings.close(finding, "recovered", clock)
 
     def _publish(self, draft: Draft, clock: float) -> None:
-        finding = self.state.findings.current(self.kind, draft.subject)
+        finding = self.state.findings.current(self.name, draft.subject)
         if finding is None:
             self.state.findings.open(
-                self.kind,
+                self.name,
                 draft.subject,
                 clock=clock,
                 since=draft.since,

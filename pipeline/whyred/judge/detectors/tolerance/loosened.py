@@ -41,7 +41,7 @@ class _Raise(NamedTuple):
 
 
 class ToleranceLoosened(ToleranceDetector):
-    kind = "tolerance_loosened"
+    name = "tolerance_loosened"
 
     def __init__(self, state: JudgeState) -> None:
         super().__init__(state)
@@ -95,7 +95,7 @@ class ToleranceLoosened(ToleranceDetector):
         }
         # A change matters while it runs; once merged, the raise is news for a while only.
         last = max(found.raised[-1 if "change" in keys else 0].time for found in raises)
-        group = group_of(self.state.store.project, self.kind, change or source(first.part))
+        group = group_of(self.state.store.project, self.name, change or source(first.part))
         summary = _summary(test, change, first.part.commit, raises)
         return Draft(test.subject | keys, first.time, last, summary, facts, group)
 

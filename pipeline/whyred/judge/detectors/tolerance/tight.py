@@ -30,7 +30,7 @@ class _Drift(NamedTuple):
 
 
 class ToleranceTight(ToleranceDetector):
-    kind = "tolerance_tight"
+    name = "tolerance_tight"
 
     def matters(self, test: Test, gauge: Gauge, readings: Array, seen: int) -> bool:
         settings = self.state.settings.tolerance
@@ -65,7 +65,7 @@ class ToleranceTight(ToleranceDetector):
         if len(oldest) < _LEAST_EARLIER:
             return None
         share, earlier = _typical(recent), _typical(oldest)
-        if self.state.findings.current(self.kind, subject):
+        if self.state.findings.current(self.name, subject):
             # It stays open as the test starts to fail, and until the error is well clear.
             tight = share >= settings.tight - settings.drift / 2 and share > earlier
         else:

@@ -1,0 +1,164 @@
+"""An exception in the judge costs one project one detector, and its gate every excuse."""
+
+import pytest
+
+from tests.support.answers import ask, whole_run
+from tests.support.events import START, Stages, result
+from tests.support.judge_errors import detector_named, raising
+from whyred.events.times import DAY, HOUR, MINUTE
+from whyred.judge.detectors.registry import DETECTORS
+from whyred.metrics.windows import expose_windows
+
+STEPS = ("resume", "notice", "reconsider", "assess", "publish", "forget")
+ERROR = "ValueError: a <b>bug</b>"
+
+
+def runs(first=0, end=24, project="p"):
+    """`test_broken` fails from the tenth run on, and `test_flaky` needs a retry in every fifth."""
+    for number in range(first, end):
+        flakes = [result(test="test_flaky", outcome="fail")] if number % 5 == 0 else []
+        yield whole_run(
+            *(result(test=f"test_{each}") for each in range(30)),
+            *flakes,
+            result(test="test_flaky", attempt=1 + len(flakes)),
+            result(test="test_broken", outcome="fail" if number >= 10 else "pass"),
+            project=project,
+            run=str(number),
+            host=f"h{number % 3}",
+            commit=f"c{number}",
+            time=START + number * MINUTE / 10,
+        )
+
+
+def fed(stages=None, **which):
+    stages = stages or Stages()
+    for events in runs(**which):
+        stages.send(events)
+    return stages
+
+
+def gate(project, run="23"):
+    return ask(project, "run", run=run)["gate"]["decision"]
+
+
+def open_kinds(project):
+    return {finding.kind for finding in project.findings.open_findings()}
+
+
+def break_project(monkeypatch, owner, method, project="p"):
+    """Make a detector's method raise, in one project only."""
+    sound = getattr(owner, method)
+
+    def broken(self, *arguments, **keywords):
+        chosen = raising if self.state.store.project == project else sound
+        return chosen(self, *arguments, **keywords)
+
+    monkeypatch.setattr(owner, method, broken)
+
+
+def test_with_no_error_the_known_failures_are_excused():
+    project = fed().run()
+    assert (open_kinds(project), gate(project)) == ({"test_broken", "test_flaky"}, "pass")
+    assert len(ask(project, "quarantine")["tests"]) > 0
+
+
+@pytest.mark.parametrize("step", STEPS)
+def test_an_error_in_any_step_stops_only_that_detector(step, monkeypatch, logged_judge_errors):
+    break_project(monkeypatch, detector_named("test_slow"), step)
+    stages = fed(fed(), project="other")
+    stages.save()
+    stages.crash_judge_stage()
+    stages.now += DAY
+    project, other = stages.run(), stages.judge_stage.projects["other"]
+    assert project.judge_errors.current == {"test_slow": ERROR}
+    assert project.totals.results == other.totals.results == 24 * 33 + 5
+    assert open_kinds(project) == open_kinds(other) == {"test_broken", "test_flaky"}
+    assert (gate(project), gate(other)) == ("fail", "pass")
+    assert {record.project for record in logged_judge_errors} == {"p"}
+    logged_judge_errors.clear()
+
+
+@pytest.mark.parametrize("detector", DETECTORS, ids=lambda detector: detector.name)
+def test_the_others_go_on_without_any_one_detector(detector, monkeypatch, logged_judge_errors):
+    break_project(monkeypatch, detector, "notice")
+    project = fed().run()
+    assert project.judge_errors.counts == {detector.name: 1}
+    assert open_kinds(project) >= {"test_broken", "test_flaky"} - {detector.name}
+    assert len(logged_judge_errors) == 1
+    logged_judge_errors.clear()
+
+
+@pytest.mark.parametrize(
+    ("where", "component"),
+    [
+        ("whyred.judge.history.indexes.Indexes.notice", "shared"),
+        ("whyred.judge.history.rates.Rates.refit", "shared"),
+        ("whyred.judge.findings.lifecycle.Lifecycle.sweep", "shared"),
+        ("whyred.judge.history.timeline.Timeline.forget", "shared"),
+        ("whyred.judge.detectors.broken.detector._reason", "explanation"),
+        ("whyred.judge.health.HealthSurvey.at", "health"),
+        ("whyred.store.expiry._remove_unused_slots", "expiry"),
+    ],
+)
+def test_an_error_outside_the_detectors(where, component, monkeypatch, logged_judge_errors):
+    monkeypatch.setattr(where, raising)
+    stages = fed()
+    scrape = expose_windows([stages.judge_stage], stages.settings.alerting).decode()
+    project = stages.run()
+    assert (gate(project), gate(project, run="9")) == ("fail", "pass")
+    assert project.judge_errors.current == {component: ERROR}
+    assert 'whyred_results_total{project="p",outcome="fail"} 19\n' in scrape
+    assert len(logged_judge_errors) == 1
+    logged_judge_errors.clear()
+
+    stages.save()
+    monkeypatch.undo()
+    stages.crash_judge_stage()
+    project = stages.run()
+    assert (project.totals.results, gate(project)) == (24 * 33 + 5, "pass")
+
+
+def test_while_it_lasts_nothing_is_excused_and_the_metrics_say_so(monkeypatch, logged_judge_errors):
+    break_project(monkeypatch, detector_named("host_slow"), "publish")
+    stages = fed()
+    project = stages.run()
+    assert "internal error" in ask(project, "run", run="23")["gate"]["reason"]
+    assert gate(project, run="9") == "pass"
+    assert ask(project, "quarantine")["tests"] == []
+    assert ask(project, "summary")["judge_errors"] == [{"component": "host_slow", "error": ERROR}]
+    scrape = expose_windows([stages.judge_stage], stages.settings.alerting).decode()
+    assert 'whyred_judge_errors_total{project="p",component="host_slow"} 1\n' in scrape
+    assert 'whyred_judge_stopped_components{project="p"} 1\n' in scrape
+    logged_judge_errors.clear()
+
+
+@pytest.mark.parametrize(
+    "where",
+    [
+        "whyred.judge.detectors.broken.detector.TestBroken.notice",
+        "whyred.judge.history.indexes.Indexes.notice",
+    ],
+)
+def test_a_new_judge_catches_up_with_what_was_missed(where, monkeypatch, logged_judge_errors):
+    stages = fed(end=5)
+    monkeypatch.setattr(where, raising)
+    project = fed(stages, first=5).run()
+    monkeypatch.undo()
+    assert "test_broken" not in open_kinds(project)
+    stages.now += 5 * MINUTE
+    stages.run()
+    assert not project.judge_errors.current
+    assert (open_kinds(project), gate(project)) == ({"test_broken", "test_flaky"}, "pass")
+    logged_judge_errors.clear()
+
+
+def test_a_lasting_error_is_logged_once_and_tried_less_often(monkeypatch, logged_judge_errors):
+    break_project(monkeypatch, detector_named("host_slow"), "publish")
+    stages = fed()
+    for _ in range(2 * HOUR // MINUTE):
+        stages.now += MINUTE
+        assert gate(stages.run()) == "fail"
+    # At first, and then after waits of 5, 10, 20 and 40 minutes.
+    assert stages.run().judge_errors.counts == {"host_slow": 5}
+    assert len(logged_judge_errors) == 1
+    logged_judge_errors.clear()
