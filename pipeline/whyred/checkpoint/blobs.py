@@ -1,4 +1,4 @@
-"""A stage's stored state: a small head, and blobs that are written once and later removed."""
+"""A stage's checkpoint: a small head, and blobs that are written once and later removed."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -26,7 +26,7 @@ class Checkpoint(NamedTuple):
 
 
 class BlobStore:
-    """Numbers blobs. Encoding waits for the checkpoint, since many are merged away before it."""
+    """Numbers a stage's blobs. Encoding waits for the checkpoint, since many are merged first."""
 
     def __init__(self) -> None:
         self.next_id = 0
@@ -61,10 +61,10 @@ class Delta(Generic[T]):
 
 
 class DeltaLog(Generic[T]):
-    """Appended deltas, rolled up as they pile up so that their number stays logarithmic.
+    """Appended deltas, which are merged as they pile up so that there are never many.
 
-    Once the deltas add up to `full` they become one last delta, which `append` hands back:
-    it is never rewritten, so checkpoint cost follows new data and not the state's size.
+    Once the deltas add up to `full` they become one last delta, which `append` returns. That one is
+    never written again.
     """
 
     def __init__(

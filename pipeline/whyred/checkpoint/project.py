@@ -1,4 +1,4 @@
-"""One project's stored form: the evidence that it applied, and the changes to its findings."""
+"""One project's share of a checkpoint: the batches that it applied, and its findings."""
 
 import math
 import zlib

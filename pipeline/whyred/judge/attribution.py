@@ -1,4 +1,4 @@
-"""Who answers for each failure. A failure has one owner, so it counts against one subject."""
+"""Which fault explains each failure. It has at most one, so it counts against one subject."""
 
 from collections import Counter
 from collections.abc import Callable, Iterable
@@ -26,21 +26,23 @@ class Rank(IntEnum):
 
 
 class Blame(NamedTuple):
+    """A detector's hold on a failure, with the function that gives the failure's verdict."""
+
     rank: Rank
     explain: Explainer
 
 
 class Blames:
-    """Failures that nobody blames are unattributed: they make up a test's usual failure rate.
+    """The blame of each failure. Those with none make up a test's usual failure rate.
 
-    `moved` lists those whose rank changed, each with the better of its old and new ranks.
+    `moved` lists the failures whose rank changed, each with the better of its old and new ranks.
     """
 
     def __init__(self) -> None:
         self._owners: dict[Failure, Blame] = {}
         self.moved: list[tuple[Failure, Rank]] = []
         self.of_test: Counter[Test] = Counter()
-        # First attempts in each part: those that a test answers for, and those that any fault does.
+        # Failed first attempts by part: those of a broken test, and those of any fault.
         self.broken: Counter[RunPart] = Counter()
         self.explained: Counter[RunPart] = Counter()
 
@@ -52,15 +54,16 @@ class Blames:
         return blame.rank if blame else Rank.NOBODY
 
     def left_for(self, rank: Rank, failures: Iterable[Failure]) -> list[Failure]:
-        """Those that no better explanation has taken."""
+        """Return the failures that no better rank has taken."""
         owner = self._owners.get
         return [each for each in failures if not (blame := owner(each)) or blame.rank >= rank]
 
     def held_at(self, rank: Rank, failures: Iterable[Failure]) -> list[Failure]:
+        """Return the failures that are held at exactly this rank."""
         return [failure for failure in failures if self.rank(failure) == rank]
 
     def take(self, failures: Iterable[Failure], blame: Blame) -> None:
-        """Blame those that no better explanation has taken."""
+        """Put the blame on these failures, except where a better rank holds them."""
         owners = self._owners
         for failure in failures:
             held = owners.get(failure)
@@ -71,14 +74,14 @@ class Blames:
                     self._move(failure, old, blame.rank)
 
     def release(self, failures: Iterable[Failure], rank: Rank) -> None:
-        """Give up those that are held at this rank."""
+        """Remove the blame from those of these failures that are held at this rank."""
         for failure in failures:
             if (blame := self._owners.get(failure)) and blame.rank == rank:
                 del self._owners[failure]
                 self._move(failure, rank, Rank.NOBODY)
 
-    def stir(self, failures: Iterable[Failure]) -> None:
-        """Have every detector reconsider them."""
+    def mark_moved(self, failures: Iterable[Failure]) -> None:
+        """Have every detector reconsider these failures."""
         self.moved += [(failure, Rank.NEWS) for failure in failures]
 
     def forget(self, failures: list[Failure]) -> None:

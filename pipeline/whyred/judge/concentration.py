@@ -1,4 +1,4 @@
-"""Evidence that a test's failures keep to one host."""
+"""Evidence that a test's failures are concentrated on one host."""
 
 import math
 
@@ -13,13 +13,13 @@ _ROWS_READ = 400
 
 
 def share_of_runs(state: JudgeState, test: Test, host: Host) -> float:
-    """The share of the test's recent results that this host ran."""
+    """Return the share of the test's recent results that this host ran."""
     parts = state.store.rows_of_test(test, _ROWS_READ).part
     return (np.count_nonzero(state.indexes.part_host[parts] == host.id) + 1) / (len(parts) + 1)
 
 
 def concentration(state: JudgeState, test: Test, host: Host) -> float | None:
-    """How surprising it is that its failures keep to this host. None unless they do.
+    """Return the surprise that the test's failures are mostly on this host, or None if not.
 
     A flaky test's failures fall on each host in step with its share of the test's runs.
     """

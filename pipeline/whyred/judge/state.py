@@ -18,7 +18,10 @@ from whyred.store.results import Arrival, ResultStore
 
 
 class JudgeState:
-    """`proof` is the evidence that opens a finding, as the natural log of the odds."""
+    """The store, the findings, the blames and the estimates that the detectors read.
+
+    `proof` is the evidence that opens a finding, as the natural log of the odds.
+    """
 
     def __init__(self, store: ResultStore, findings: FindingStore, settings: Settings) -> None:
         self.store, self.findings, self.settings = store, findings, settings
@@ -52,20 +55,20 @@ class JudgeState:
             self.red.pop(part, None)
 
     def is_mass(self, failed: int, part: RunPart) -> bool:
-        """Whether so many failed tests are clearly over `mass_failure` of the part's."""
+        """Return whether so many failed tests are clearly over `mass_failure` of the part's."""
         least = self.settings.judge.mass_failure * self.indexes.trials(part)
         return failed >= 3 and failed - 1.5 * math.sqrt(failed) >= least
 
     def accident(self, part: RunPart) -> float:
-        """The chance that a part fails for a reason of its own, whatever its host or its tests."""
+        """Return the chance that a part fails for a reason other than its host or its tests."""
         return self.settings.judge.mishaps if part.mainline else self.settings.judge.bad_changes
 
     def passed_on_same_code(self, failure: Failure) -> bool:
-        """On a retry, or in another run of the commit on the same platform."""
+        """Return whether the test passed on a retry, or elsewhere at this commit and platform."""
         return self.indexes.passed_on_retry(failure) or self.indexes.passed_on_commit(failure)
 
     def code_is_cleared(self, failures: list[Failure]) -> bool:
-        """Whether a fair part of one part's failures passed on the same code."""
+        """Return whether a fair share of these failures, from one part, passed on that code."""
         sample = even_sample(failures, 32)
         if 5 * sum(map(self.indexes.passed_on_retry, sample)) > len(sample):
             return True

@@ -1,4 +1,4 @@
-"""The cause of a failure that no fault blames: a flake, or the first sign of something else."""
+"""The cause of a failure that no detector has taken: a flake, or a fault not yet proven."""
 
 from itertools import dropwhile
 
@@ -16,9 +16,12 @@ _READ = 24
 # A change is more likely than a flake to be behind a lone failure of a steadier test than this.
 _LEAST_FLAKY = 0.004
 _UNLIKELY = 0.05
+_AROUND = 2  # parts of the host on either side
+_FLEET_AROUND = 8
 
 
 def explain_unattributed(state: JudgeState, failure: Failure) -> Verdict:
+    """Return the likeliest cause that is safe to give, or `unknown`."""
     known = bool(state.findings.episodes(_kind(failure), failure.test.subject))
     if not known and (suspected := suspected_host(state, failure) or only_here(state, failure)):
         return suspected
@@ -170,12 +173,8 @@ def _failures_on(state: JudgeState, failure: Failure, commit: str) -> list[Failu
     return [] if state.indexes.passes_in(failure.test, parts) else found
 
 
-_AROUND = 2  # parts of the host on either side
-_FLEET_AROUND = 8
-
-
 def suspected_host(state: JudgeState, failure: Failure) -> Verdict | None:
-    """If the host's neighbouring runs failed unusually too, and the code is not under suspicion."""
+    """Return `host` if the host's nearby runs are unusually red too, on code that is cleared."""
     part = failure.part
     if part not in state.red:
         return None
@@ -200,7 +199,7 @@ def suspected_host(state: JudgeState, failure: Failure) -> Verdict | None:
 
 
 def suspected_outage(state: JudgeState, part: RunPart) -> Verdict | None:
-    """If most runs around it fail in bulk too, and on other hosts the code is seen to pass.
+    """Return `fleet` if most nearby runs fail in bulk, on code that passes on other hosts.
 
     A change's own runs cannot clear it, since it may have made everything flaky.
     """
@@ -225,7 +224,7 @@ def suspected_outage(state: JudgeState, part: RunPart) -> Verdict | None:
 
 
 def only_here(state: JudgeState, failure: Failure) -> Verdict | None:
-    """If the test's failures keep to this host, though others run it."""
+    """Return a verdict if the test fails on this host alone, though others run it."""
     host = failure.part.host
     surprise = concentration(state, failure.test, host) or 0
     if surprise < state.proof / 2:
@@ -235,7 +234,7 @@ def only_here(state: JudgeState, failure: Failure) -> Verdict | None:
 
 
 def is_abnormal(state: JudgeState, failure: Failure) -> bool:
-    """Whether its run failed far more than the tests' usual rates allow."""
+    """Return whether the failure's run failed far more than its tests' usual rates allow."""
     return state.red.get(failure.part, 0) >= state.proof
 
 

@@ -107,7 +107,7 @@ class Project:
     def restore_findings(self, findings: list[Finding]) -> None:
         """The last step of a restart. The store was filled afresh, so has nothing to expire."""
         for finding in findings:
-            self.findings.file(finding)
+            self.findings.add(finding)
         self._expired_before = self.horizon
         self.findings.expire(self.horizon)
         self.judge.resume()

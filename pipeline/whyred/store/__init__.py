@@ -1,1 +1,1 @@
-"""What the stages remember, and how it is stored. Nothing here does I/O or reads a clock."""
+"""One project's results in memory. Nothing here does I/O or reads a clock."""

@@ -1,4 +1,4 @@
-"""The things that a store knows of. Each compares by identity; lists are in arrival order."""
+"""The entities in a store. Each compares by identity, and its lists are in arrival order."""
 
 import math
 from array import array

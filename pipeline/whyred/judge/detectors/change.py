@@ -1,4 +1,4 @@
-"""Weighing whether one change makes one test fail."""
+"""`change_failing`: a change's failures follow it from host to host."""
 
 import math
 from collections import Counter, defaultdict
@@ -20,6 +20,7 @@ from whyred.store.entities import Failure, Host, RunPart, Test
 from whyred.store.expiry import Expired
 from whyred.store.results import Arrival
 
+KIND = "change_failing"
 _READ = 24
 _MANY = 10
 _NEARBY = 8  # parts of one host
@@ -40,7 +41,7 @@ def fails_everything(state: JudgeState, part: RunPart) -> bool:
 
 
 def wiped_out(state: JudgeState, change: str) -> set[RunPart]:
-    """Its parts in which every test failed, if they are on several hosts.
+    """Return the change's parts in which every test failed, if they are on several hosts.
 
     Each shard may have run on one host only, so that no test is seen to fail on two.
     """
@@ -49,7 +50,10 @@ def wiped_out(state: JudgeState, change: str) -> set[RunPart]:
 
 
 class RegressionTest:
-    """Compares the failures with the test's usual rate, and with the rest of each run."""
+    """Decides whether one change makes a test fail.
+
+    It compares the failures with the test's usual rate, and with the rest of each run.
+    """
 
     def __init__(self, state: JudgeState, change: str) -> None:
         self._state, self._change = state, change
@@ -135,7 +139,7 @@ class RegressionTest:
         return not set(sick).isdisjoint(around[: 2 * _NEARBY])
 
     def _fails_on_base(self, witness: Failure) -> bool:
-        """A breakage that is too young to be proven is still not this change's."""
+        """Return whether the test failed, and never passed, at the commit under the change."""
         state, base = self._state, witness.part.base
         failed = any(
             each.part.mainline and each.part.commit == base
@@ -168,9 +172,6 @@ def _split(
         elif part.first_time > newest:
             later += times
     return same, later
-
-
-KIND = "change_failing"
 
 
 class ChangeFailing(Detector):

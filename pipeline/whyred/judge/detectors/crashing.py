@@ -21,7 +21,7 @@ _CLEAN_RECORD = 10  # results
 
 
 class TestCrashing(Detector):
-    """It takes crashes on two occasions, or one on mainline and no record to set against it."""
+    """A finding takes crashes on two occasions, or one on mainline in a test with few results."""
 
     __test__ = False  # not for pytest to collect
     name = KIND

@@ -41,14 +41,12 @@ class TestFlaky(Detector):
         self._wakeups = Wakeups(state)
         self._open: dict[Test, Finding] = {}
         self._flaked: set[Test] = set()
-        self._refused: dict[
-            Test, int
-        ] = {}  # its unattributed failures when it was last found wanting
+        self._refused: dict[Test, int] = {}  # its unattributed failures when it last fell short
         self._looks: dict[Test, int] = {}
         self._crowd = 0
 
     def resume(self) -> None:
-        """Tests that failed only longer ago were judged then, and are again when they next fail."""
+        """Look only at tests that failed lately. Others are judged when they next fail."""
         self._flaked = {each.test for each in self.state.store.failures[-_FAILURES_AFTER_RESTART:]}
         for finding in self.state.findings.open_findings(KIND):
             if test := self.state.lifecycle.test_of(finding.subject):
@@ -107,7 +105,7 @@ class TestFlaky(Detector):
         return min(0.01 * (1 + self._crowd), 0.5)
 
     def _await_proof(self, test: Test, unattributed: int) -> None:
-        """The pass that proves it may be on its way, so look again a few times."""
+        """Look at the test again a few times, since the pass that proves it may yet arrive."""
         looks = self._looks.pop(test, 0) if self._refused.get(test) == unattributed else 0
         self._refused[test] = unattributed
         if looks < (1 if self._crowd else _LOOKS):
@@ -156,7 +154,10 @@ class TestFlaky(Detector):
         return self._has_flaked_often(test, recent) and not self._is_one_hosts(test, recent)
 
     def _has_flaked_often(self, test: Test, flakes: list[Failure]) -> bool:
-        """On separate occasions. One in a change counts only if the same code also passed."""
+        """Return whether it flaked on enough separate occasions.
+
+        A failure in a change counts only if the same code also passed.
+        """
         weights: dict[object, float] = {}
         mainline = [flake for flake in flakes if flake.part.mainline]
         if len(mainline) > 1:

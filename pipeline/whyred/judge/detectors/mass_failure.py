@@ -13,7 +13,7 @@ from whyred.store.results import Arrival
 
 
 class MassFailure(Detector):
-    """Raises no finding: it holds such a run's failures until some fault explains them."""
+    """Raises no finding. It holds such a run's failures until some fault explains them."""
 
     name = "mass_failure"
     rank = Rank.MASS_FAILURE

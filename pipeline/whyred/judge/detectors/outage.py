@@ -1,4 +1,4 @@
-"""Finding the stretches of time in which most runs fail in bulk, whatever their host or code."""
+"""`fleet_failing`: for a stretch of time most runs fail in bulk, whatever their host or code."""
 
 import math
 from collections import Counter
@@ -23,6 +23,7 @@ from whyred.store.entities import Failure, RunPart
 from whyred.store.expiry import Expired
 from whyred.store.results import Arrival
 
+KIND = "fleet_failing"
 # In an outage one run in ten may still pass, if it is long enough to be hit at all.
 _SPARED = math.log(10)
 _SPARED_PER_RESULT = 0.15
@@ -30,6 +31,11 @@ _SAMPLE = 16
 _RESULTS_READ = 200
 _EVERYTHING = 0.98
 _SAME_TESTS = 0.9
+_LOOK_BACK = 60  # parts
+# Fewer hosts than both of these may be a bad rollout, which is each host's own fault.
+_SHARE_OF_HOSTS, _ENOUGH_HOSTS = 0.25, 40
+_WAIT_FOR_PLATFORMS = 30 * MINUTE
+_FAILURES_READ = 5000
 
 
 @dataclass(eq=False)
@@ -54,7 +60,7 @@ class Outage:
 
 
 def failed_tests(state: JudgeState, part: RunPart) -> int:
-    """Those that are not known to be broken."""
+    """Return how many tests failed in the part, less those that are known to be broken."""
     return state.indexes.first_attempts_failed[part] - state.blames.broken[part]
 
 
@@ -63,7 +69,7 @@ def is_hit(state: JudgeState, part: RunPart) -> bool:
 
 
 def victims(state: JudgeState, outage: Outage) -> list[RunPart]:
-    """Its parts, less those of changes that failed far more than the outage fails."""
+    """Return the outage's parts, less those of changes that failed far more than the others."""
     shares = {part: len(part.failures) / state.indexes.trials(part) for part in outage.parts}
     if median(shares.values()) >= _SAME_TESTS:
         return outage.parts
@@ -75,7 +81,10 @@ def victims(state: JudgeState, outage: Outage) -> list[RunPart]:
 
 
 def find_outages(state: JudgeState, parts: list[RunPart]) -> list[Outage]:
-    """Among parts in time order: on all platforms where that fits, else on each by itself."""
+    """Return the outages in these parts, which are in time order.
+
+    An outage is on all platforms where that fits, and otherwise on each by itself.
+    """
     hit = {part for part in parts if is_hit(state, part)}
     platforms = sorted({part.platform for part in parts})
     found = _scan(state, None, parts, hit)
@@ -113,7 +122,7 @@ def _spans_platforms(outage: Outage, parts: list[RunPart], hit: set[RunPart]) ->
 def _scan(
     state: JudgeState, platform: str | None, parts: list[RunPart], hit: set[RunPart]
 ) -> list[Outage]:
-    """A stretch grows while hit parts outweigh spared ones, and ends once spared ones prove it."""
+    """Return the stretches in which parts that were hit outweigh those that were spared."""
     stretches: list[Outage] = []
     lead = peak = 0.0
     pending: list[RunPart] = []
@@ -138,7 +147,7 @@ def _is_outage(state: JudgeState, outage: Outage) -> bool:
     hosts = {part.host for part in outage.parts}
     if len(outage.parts) < 3 or len(hosts) < min(3, max(2, len(state.store.hosts))):
         return False
-    # It must stand without any one host, which may just be sick.
+    # It must still be proven when any one host's runs are left out, since that host may be sick.
     sample = outage.parts[: 8 * _SAMPLE]
     cleared = cache(lambda part: state.code_is_cleared(part.failures))
     for host, _ in Counter(part.host for part in sample).most_common(4):
@@ -150,7 +159,10 @@ def _is_outage(state: JudgeState, outage: Outage) -> bool:
 def _beats_accidents(
     state: JudgeState, parts: list[RunPart], cleared: Callable[[RunPart], bool]
 ) -> bool:
-    """Each source counts once, unless its code is seen to pass the same tests."""
+    """Return whether the parts are too many to be separate accidents.
+
+    Each change or commit counts once, unless its code is seen to pass the same tests.
+    """
     mishap = -math.log(state.settings.judge.mishaps)
     weight, counted = mishap, set()  # the host that was left out counts as one
     # One source may have made everything flaky, and two changes may both be bad.
@@ -192,14 +204,6 @@ def _passed_on_its_base(state: JudgeState, part: RunPart) -> bool:
     twins = [each for each in state.lineage.parts_of(mainline_commit(part), part) if each.mainline]
     sample = even_sample(part.failures, 3)
     return all(state.indexes.passes_in(failure.test, twins) for failure in sample)
-
-
-KIND = "fleet_failing"
-_LOOK_BACK = 60  # parts
-# Fewer hosts than both of these may be a bad rollout, which is each host's own fault.
-_SHARE_OF_HOSTS, _ENOUGH_HOSTS = 0.25, 40
-_WAIT_FOR_PLATFORMS = 30 * MINUTE
-_FAILURES_READ = 5000
 
 
 class FleetFailing(Detector):
@@ -296,10 +300,12 @@ class FleetFailing(Detector):
             self._of_part.pop(part, None)
             state.in_outage.discard(part)
             state.blames.release(part.failures, self.rank)
-            state.blames.stir(part.failures)
+            state.blames.mark_moved(part.failures)
         for part in hit.keys() - state.in_outage:
             state.blames.take(part.failures, self._blame)
-            state.blames.stir(each for each in part.failures if state.blames.rank(each) < self.rank)
+            state.blames.mark_moved(
+                each for each in part.failures if state.blames.rank(each) < self.rank
+            )
         self._of_part |= hit
         state.in_outage.update(hit)
 
@@ -316,7 +322,7 @@ class FleetFailing(Detector):
         return len({part.host for part in outage.parts}) >= needed
 
     def _is_certain(self, outage: Outage) -> bool:
-        """Before a platform is named, the others get time to show that they are well."""
+        """Return whether to report it. One platform's waits until the others are seen to pass."""
         if outage.platform is not None and outage.end - outage.start < _WAIT_FOR_PLATFORMS:
             parts = self.state.timeline.since(outage.start)
             others = [part in self._hit for part in parts if part.platform != outage.platform]

@@ -1,4 +1,4 @@
-"""The parts of a finding that people check, and the words for its numbers."""
+"""A finding's evidence, which people check, and the words for its numbers."""
 
 import re
 from collections import Counter

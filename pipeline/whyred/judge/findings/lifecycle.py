@@ -1,4 +1,4 @@
-"""The life of a finding: opened once for an episode, revised sparingly, and lapsed in silence."""
+"""Opening a finding once for each episode, revising it, and closing it if its subject is silent."""
 
 import heapq
 from collections.abc import Callable
@@ -90,7 +90,7 @@ class Lifecycle:
             self._findings.close(finding, reason, clock)
 
     def finding_id(self, kind: str, subject: Subject, time: float) -> str | None:
-        """The episode that a failure at this time belongs to."""
+        """Return the id of the finding that a failure at this time belongs to, if any."""
         for finding in self._findings.episodes(kind, subject):
             if finding.closed is None or time <= finding.closed:
                 return finding.id if time >= finding.since else None
@@ -100,7 +100,7 @@ class Lifecycle:
         return self._store.find_test(subject["suite"], subject["test"], subject.get("variant", ""))
 
     def heard(self, subject: Subject) -> float:
-        """The time of the subject's newest result."""
+        """Return the time of the subject's newest result."""
         if "test" in subject:
             test = self.test_of(subject)
             return self._indexes.test_heard.item(test.id) if test else 0.0
@@ -121,7 +121,7 @@ class Lifecycle:
         return max(self._store.resets.get((subject["host"], place), 0.0) for place in places)
 
     def watch(self, finding: Finding) -> None:
-        """Have it lapse when its subject falls silent."""
+        """Have `sweep` close the finding when its subject has been silent for `lapse`."""
         heapq.heappush(self._deadlines, (0.0, finding.id))
 
     def sweep(self, clock: float, *, arrived: bool) -> None:
@@ -157,7 +157,7 @@ class Lifecycle:
         heapq.heappush(self._deadlines, (deadline, finding.id))
 
     def _is_news(self, kind: str, subject: Subject, observation: Observation) -> bool:
-        """An episode that was closed stays closed until there is evidence that it did not have."""
+        """Return whether there is evidence that the subject's last closed finding did not have."""
         episodes = self._findings.episodes(kind, subject)
         if not episodes:
             return True

@@ -1,4 +1,4 @@
-"""A project's findings. They are all that the judge stores: the rest it derives from the store."""
+"""A project's findings. They are all that the judge stores: it derives the rest from results."""
 
 from collections import defaultdict
 from hashlib import blake2b
@@ -60,7 +60,7 @@ class FindingStore:
             evidence=evidence,
             memo=memo or {},
         )
-        self.file(finding)
+        self.add(finding)
         self.revised(finding)
         return finding
 
@@ -73,8 +73,8 @@ class FindingStore:
         del self._open[finding.kind][finding.id]
         self.revised(finding)
 
-    def file(self, finding: Finding) -> None:
-        """Take in a finding as it stands. Those of one subject must come oldest first."""
+    def add(self, finding: Finding) -> None:
+        """Add a finding as it stands. Those of one subject must come oldest first."""
         self.by_id[finding.id] = finding
         key = (finding.kind, frozenset(finding.subject.items()))
         self._episodes.setdefault(key, []).append(finding)
@@ -85,7 +85,7 @@ class FindingStore:
         findings, self.by_id, self._episodes = self.by_id, {}, {}
         for finding in findings.values():
             if finding.closed is None or finding.closed >= horizon:
-                self.file(finding)
+                self.add(finding)
             else:
                 self._changes[finding.id] = None
 

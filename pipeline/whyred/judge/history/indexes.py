@@ -76,7 +76,7 @@ class Indexes:
         return int(self.part_trials[part.id])
 
     def slot_trials(self, part: RunPart) -> dict[Slot, int]:
-        """Remembered, since finding a part's rows means reading all that arrived among them."""
+        """Return the part's trials in each slot. It is cached, since finding its rows is slow."""
         results, trials = self._slot_trials.get(part, (0, {}))
         if results != part.results:
             rows = self._store.rows_of_part(part)
@@ -86,7 +86,7 @@ class Indexes:
         return trials
 
     def first_row_at(self, time: float) -> int:
-        """No row before this one is as new as `time`."""
+        """Return a row number such that every earlier row is older than `time`."""
         return bisect_left(self._peaks, time - 1) * _BLOCK
 
     def rows_since(self, test: Test, time: float, earlier: int = 0) -> Rows:
@@ -102,7 +102,7 @@ class Indexes:
         return failure.test in self._retried.get(failure.part, ())
 
     def passed_on_commit(self, failure: Failure) -> bool:
-        """In another part of its commit and platform, among the test's results near this one."""
+        """Return whether the test passed in another, nearby part of that commit and platform."""
         part, numbers = failure.part, failure.test.rows
         if not part.commit:
             return False

@@ -1,4 +1,4 @@
-"""Which code each part ran: its commit, the mainline branch under it, and how old that is."""
+"""Which code each run part tested: its commit, the mainline branch under it, and its age."""
 
 from bisect import bisect_left
 from collections import Counter
@@ -11,7 +11,7 @@ _NEAREST = 48
 
 
 def source(part: RunPart) -> str:
-    """Parts with one source ran the same work, so they are not independent evidence about it."""
+    """Return the change, commit or run. Parts that share it are not independent evidence."""
     return part.change_name or part.commit or part.run.name
 
 
@@ -65,7 +65,7 @@ class Lineage:
         return max(1, self._lines[self.branch(part), part.platform]) / len(self._store.parts)
 
     def code_time(self, part: RunPart) -> float:
-        """A change on an old base runs old code, however late it runs."""
+        """Return when the part's mainline commit was first tested, however late the part ran."""
         return self._first_seen.get(mainline_commit(part), part.first_time)
 
     def parts_of(self, commit: str, like: RunPart) -> list[RunPart]:

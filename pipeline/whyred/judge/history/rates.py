@@ -28,7 +28,7 @@ class Rates:
         return len(test.failures) - attributed, self._indexes.test_trials.item(test.id) - attributed
 
     def usual(self, test: Test, without: int = 0) -> float:
-        """Its rate, leaving out `without` of its unattributed failures: those that are on trial."""
+        """Return the test's rate, leaving out `without` failures: those that are being judged."""
         failures, trials = self.counts(test)
         rate = (failures - without + self._prior_failures) / (trials - without + self._prior_trials)
         return min(max(rate, NOISE), 0.9)

@@ -1,4 +1,4 @@
-"""Parts in event time, for the whole project and for each host."""
+"""Run parts in time order, for the whole project and for each host."""
 
 from bisect import bisect_left, insort
 from operator import attrgetter
@@ -35,7 +35,7 @@ class Timeline:
         self._unsorted.clear()
 
     def since(self, time: float, host: Host | None = None, earlier: int = 0) -> list[RunPart]:
-        """Those that began at `time` or later, and `earlier` more."""
+        """Return the parts that began at `time` or later, and the `earlier` ones before them."""
         parts = self._parts.get(host, [])
         if host in self._unsorted:
             self._unsorted.remove(host)

@@ -1,4 +1,4 @@
-"""The dedup stage: validates one partition's results, drops repeats, and passes on the rest."""
+"""The dedup stage: validates one partition's results, drops duplicates, and passes on the rest."""
 
 import math
 from collections import defaultdict

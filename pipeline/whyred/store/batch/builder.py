@@ -1,4 +1,4 @@
-"""Turns decoded events into batches of columns. It holds only caches, which need no saving."""
+"""Turning decoded events into batches of columns. It holds only caches, which need no saving."""
 
 from array import array
 from collections import defaultdict
@@ -29,6 +29,8 @@ from whyred.store.hashing import hash_texts
 KEPT_MESSAGE = 2000
 _LONGEST_DURATION = float(np.finfo(np.float16).max)
 _CODES = {outcome: code for code, outcome in enumerate(OUTCOMES)}
+FullName = tuple[str, str, str, str]  # project, suite, test, variant
+_IDLE_DAYS = 3
 
 
 class BatchBuilder:
@@ -139,12 +141,11 @@ def _detail(result: Result) -> Detail:
     return Detail(result.id, message, result.labels, result.measurements)
 
 
-FullName = tuple[str, str, str, str]  # project, suite, test, variant
-_IDLE_DAYS = 3
-
-
 class NameCache(dict[FullName, int]):
-    """Looking a name up gives it an id. Losing the cache costs only repeated announcements."""
+    """Gives each name an id, and keeps what is costly to work out: its hash and its partition.
+
+    Losing the cache costs only repeated announcements.
+    """
 
     def __init__(self, partitions: int) -> None:
         self._partitions = partitions

@@ -1,4 +1,4 @@
-"""Evidence: one project's results in columns, on their way from the dedup stage to the fleet."""
+"""A batch: one project's results in columns. The evidence topic and checkpoints hold these."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence

@@ -1,4 +1,4 @@
-"""`test_broken`: it fails wherever it runs, whatever the change."""
+"""`test_broken`: a test fails wherever it runs, whatever the change."""
 
 import math
 from bisect import bisect_left
@@ -28,6 +28,9 @@ from whyred.store.results import Arrival
 
 KIND = "test_broken"
 _SETTLED = 20  # a breakage with this many failures takes in more without another look
+# Three failures are worth a look within this many results of their branch and platform.
+_CLOSE = 8
+_NEVER = -(2**31)
 
 
 class TestBroken(Detector):
@@ -124,7 +127,7 @@ class TestBroken(Detector):
             self._mark(test, code_time)
 
     def _is_another_faults(self, failure: Failure) -> bool:
-        """It came in an outage, or on a sick host that failed the test last time too."""
+        """Return whether it came in an outage, or on a sick host that failed the test before."""
         if failure.part in self.state.in_outage:
             return True
         earlier = [each for each in failure.test.failures[-4:] if each.part is not failure.part]
@@ -142,7 +145,7 @@ class TestBroken(Detector):
             self._stale[test] = min(since, self._stale.get(test, math.inf))
 
     def _extends(self, failure: Failure) -> bool:
-        """Add it to a long breakage, whose whole record would be dear to read again."""
+        """Add the failure to a long breakage without reading it all again, and say if it could."""
         test, code_time = failure.test, self.state.lineage.code_time(failure.part)
         for breakage in self._breakages.get(test, ()):
             settled = not breakage.ended and len(breakage.failures) >= _SETTLED
@@ -155,7 +158,7 @@ class TestBroken(Detector):
         return False
 
     def _judge(self, test: Test, since: float) -> None:
-        """Read its record again from `since`, or from the start of a breakage that reaches it."""
+        """Read the test's results again from `since`, or from a breakage that reaches it."""
         known = self._breakages.get(test, [])
         earlier = HISTORY * 3 // 2
         while True:
@@ -195,7 +198,10 @@ class TestBroken(Detector):
         }
 
     def _covers(self, breakage: Breakage, failure: Failure) -> bool:
-        """On its code; or in its time, since a lapsed certificate breaks old code too."""
+        """Return whether the failure ran on the broken code, or while the test was broken.
+
+        The time counts too, since an outside cause such as an expired certificate breaks old code.
+        """
         if not self._applies_to(breakage, failure.part) or self.state.indexes.passed_on_retry(
             failure
         ):
@@ -212,7 +218,7 @@ class TestBroken(Detector):
     def _why_over(
         self, test: Test, subject: Subject, breakages: list[Breakage]
     ) -> ClosedReason | None:
-        """None while nothing speaks against a finding, though its proof has weakened."""
+        """Return the reason to close a finding that is no longer proven, or None to keep it."""
         finding = self.state.findings.current(KIND, subject)
         if finding is None or any(_subject(test, each) == subject for each in breakages):
             return "recovered"
@@ -260,12 +266,9 @@ def _subject(test: Test, breakage: Breakage) -> Subject:
     return test.subject | {"branch": breakage.branch} | platform
 
 
-# Three failures are worth a look within this many results of their branch and platform.
-_CLOSE = 8
-_NEVER = -(2**31)
-
-
 class StreakScreen:
+    """A cheap check for failures that may be in a streak, which most flakes do not pass."""
+
     def __init__(self, state: JudgeState) -> None:
         self._state = state
         # By platform (None for any) and test id: where in its results it last failed twice.

@@ -99,7 +99,7 @@ def find_breakages(
 def _is_wide(
     wide: Breakage, local: list[Breakage], trials: list[Trial], named: Container[str | None]
 ) -> bool:
-    """Once one platform is named, it takes proof on another to say that all are broken."""
+    """Return whether a breakage is on all platforms. If one is named, another needs proof."""
     within = [one for one in local if wide.overlaps(one)]
     platforms = {one.platform for one in within}
     if len(platforms) == 1 and within[0].platform in named and None not in named:
@@ -108,7 +108,7 @@ def _is_wide(
 
 
 def _stands_alone(one: Breakage, everywhere: list[Breakage], trials: list[Trial]) -> bool:
-    """A platform's breakage is part of a wider one, unless it lasted well beyond that."""
+    """Return whether one platform's breakage lasted well beyond every wider one."""
     return all(
         _spares(trials, one.start, wide.start, least=10) or _spares(trials, wide.end, one.end)
         for wide in everywhere
@@ -186,13 +186,13 @@ def _follow(breakage: Breakage, trials: list[Trial]) -> int:
 
 
 def _is_relapse(failures: list[Failure]) -> bool:
-    """After mainline has passed, one bad change or one sick host must not revive a breakage."""
+    """Return whether failures after a mainline pass are more than one change's or host's."""
     sources = len({source(failure.part) for failure in failures})
     return sources >= (2 if len({failure.part.host for failure in failures}) > 1 else 4)
 
 
 def _is_proven(state: JudgeState, streak: list[Trial], history: list[Trial]) -> bool:
-    """It must be too long for the test's own flakiness, and too widespread for accidents."""
+    """Return whether the streak is too long for a flake, and too widespread for accidents."""
     return _beats_chance(state, len(streak), history) and _beats_accidents(state, streak, history)
 
 
@@ -233,7 +233,7 @@ def _beats_accidents(state: JudgeState, streak: list[Trial], history: list[Trial
 
 
 def _is_scatter(state: JudgeState, part: RunPart, following: RunPart | None) -> bool:
-    """A commit breaks the same tests in each run. An outage draws them afresh."""
+    """Return whether the next run passed the tests that this one failed, as in an outage."""
     if following is None:
         return False
     sample = [failure.test for failure in even_sample(part.failures, _SAMPLE)]

@@ -1,4 +1,4 @@
-"""`device_failing`: a sick host's failures keep to one card. The host's detector asks."""
+"""`device_failing`: whether a sick host's failures are confined to some of its cards."""
 
 import math
 from collections import Counter
@@ -16,7 +16,7 @@ _MOST_UNDECIDED = 8
 
 
 def find_cards(state: JudgeState, failures: dict[RunPart, list[Failure]]) -> Cards | None:
-    """The cards that the failures keep to: none if it is the host, and None if it is too early.
+    """Return the cards at fault: () if it is the whole host, and None if it is too early to say.
 
     Were the host at fault, each card would have failures in step with its share of the results.
     """

@@ -1,4 +1,4 @@
-"""What follows from a episode: the failures that it answers for, and the words of its finding."""
+"""`host_failing` and `device_failing`: tests that pass elsewhere fail on one host or card."""
 
 import math
 from collections import Counter
@@ -28,12 +28,21 @@ from whyred.store.entities import Failure, Host, RunPart
 from whyred.store.expiry import Expired
 from whyred.store.results import Arrival
 
+KIND = "host_failing"
 _HEAVY = 0.2  # at this failure rate, any test may fail twice by chance
 _MOST = 0.85
 _TOGETHER = 6 * HOUR
+_LOOK_BACK = 120  # parts; the older half only gives context
+_CLEAN_PARTS = 10
+_FEW = 100  # parts; the share of red ones means little among fewer
+# A part with more failures, or more results, is weighed again once it has grown by a ratio.
+_FEW_FAILURES, _GROWTH_WITH_MANY = 8, 1.4
+_FEW_RESULTS, _GROWTH_WHEN_LONG = 100, 1.12  # which one more failure always exceeds
 
 
 class HostFault:
+    """One confirmed episode: the failures that it explains, and the words of its finding."""
+
     def __init__(
         self, state: JudgeState, episode: HostEpisode, red_parts: Mapping[RunPart, HostEvidence]
     ) -> None:
@@ -51,8 +60,8 @@ class HostFault:
         occasions = {(failure.test, failure.part) for failure in telling}
         self._repeats = len(occasions) > 1.5 * len(self._tests) and self._rate < _HEAVY
 
-    def answers_for(self, part: RunPart) -> list[Failure]:
-        """The part's failures for which the episode is likelier than the test's own flakiness."""
+    def explained_in(self, part: RunPart) -> list[Failure]:
+        """Return the part's failures that the host explains better than the test's flakiness."""
         state, cards = self._state, self.episode.cards
         return [
             failure
@@ -62,7 +71,7 @@ class HostFault:
         ]
 
     def doubt(self, failure: Failure) -> str:
-        """Why a change may be behind a failure here all the same, if it may."""
+        """Return why a change may be behind this failure although the host is sick, or ''."""
         state, part, test = self._state, failure.part, failure.test
         if part.mainline or state.indexes.passed_on_retry(failure):
             return ""
@@ -92,7 +101,7 @@ class HostFault:
         )
 
     def subjects(self) -> list[Subject]:
-        """Those that are sick now."""
+        """Return the host, or those of its cards, that are sick now."""
         episode, host = self.episode, {"host": self.episode.host.name}
         if episode.ended or episode.cards is None:
             return []
@@ -124,7 +133,7 @@ class HostFault:
         )
 
     def _group(self, kind: str) -> str:
-        """Hosts of one platform that fall sick together probably share the cause."""
+        """Return the group of a host of the same platform that fell sick at about this time."""
         onset = self.episode.red[0]
         for other in self._state.findings.open_findings(kind):
             together = abs(other.since - onset.first_time) < _TOGETHER
@@ -192,15 +201,6 @@ def _name(subject: Subject) -> str:
     return f"Host {subject['host']}"
 
 
-KIND = "host_failing"
-_LOOK_BACK = 120  # parts; the older half only gives context
-_CLEAN_PARTS = 10
-_FEW = 100  # parts; the share of red ones means little among fewer
-# A part with more failures, or more results, is weighed again once it has grown by a ratio.
-_FEW_FAILURES, _GROWTH_WITH_MANY = 8, 1.4
-_FEW_RESULTS, _GROWTH_WHEN_LONG = 100, 1.12  # which one more failure always exceeds
-
-
 class HostFailing(Detector):
     name = KIND
     rank = Rank.MACHINE
@@ -249,7 +249,7 @@ class HostFailing(Detector):
         self._touched |= unweighed
         stale, self._stale = self._stale, {}
         for host in sorted(stale, key=lambda host: host.name):
-            self._examine(host, stale[host])
+            self._search(host, stale[host])
         self._touched.clear()
 
     def publish(self, clock: float) -> None:
@@ -307,7 +307,7 @@ class HostFailing(Detector):
             self._odd[part.mainline].discard(part)
 
     def _accidents(self, host: Host) -> Accidents:
-        """How often other hosts' parts are red with no episode, and at least the settings."""
+        """Return how often healthy hosts' parts are red, and no less than the settings say."""
         judge, lineage = self.state.settings.judge, self.state.lineage
         chances = []
         for mainline, least in ((True, judge.mishaps), (False, judge.bad_changes)):
@@ -316,7 +316,7 @@ class HostFailing(Detector):
             chances.append(min(max(least, red / (lineage.parts[mainline] + _FEW)), 0.5))
         return Accidents(*chances)
 
-    def _examine(self, host: Host, since: float) -> None:
+    def _search(self, host: Host, since: float) -> None:
         state = self.state
         parts = state.timeline.since(since, host, _LOOK_BACK)
         search = EpisodeSearch(state, host, self._red_parts, self._accidents(host))
@@ -345,7 +345,7 @@ class HostFailing(Detector):
         self._sick_parts[part] = fault
         same = known and known.episode.cards == fault.episode.cards
         if part.failures and (not same or part in self._touched):
-            own = fault.answers_for(part)
+            own = fault.explained_in(part)
             blames.take(own, Blame(self.rank, self._explain))
             blames.release(set(part.failures).difference(own), self.rank)
 
@@ -363,7 +363,7 @@ class HostFailing(Detector):
         ]
 
     def _close(self, finding: Finding, host: Host, latest: HostFault | None, clock: float) -> None:
-        """It is no longer proven. Unless there is a reason for that, it stays open."""
+        """Close a finding that is no longer proven, if there is a reason. Otherwise keep it."""
         state, subject = self.state, finding.subject
         if latest and latest.episode.red[-1].last_time < finding.since:
             latest = None

@@ -1,4 +1,4 @@
-"""How much one part says against its host."""
+"""Finding the episodes in a host's history: stretches in which its runs fail too often."""
 
 import math
 from collections import Counter
@@ -19,11 +19,22 @@ _FITTED_RATE = 1.0  # the price of choosing the rate that fits best
 _LEAST = 1.0
 _FEW = 3  # where more failures are expected, one or two extra ones say nothing
 _SIBLINGS = 16
+# A sick host still passes some runs, and more of those from jobs that have not shown the fault.
+_PASSED_SAME_JOB = -math.log(0.35)
+_PASSED_OTHER_JOB = -math.log(0.7)
+# Real tests fail in clusters, so the ratio that takes them as independent is too high.
+_OVERDISPERSION = 2
+_TESTS_COMPARED = 6
+_PEER_RESULTS = 60
+_PARTS_READ = 12
 
 
 @dataclass(slots=True)
 class HostEvidence:
-    """`surprise` is the log likelihood ratio of a sick host against the tests' usual rates."""
+    """What one red part says against its host.
+
+    `surprise` is the log likelihood ratio of a sick host against the tests' usual rates.
+    """
 
     surprise: float
     failures: list[Failure]
@@ -31,7 +42,7 @@ class HostEvidence:
     _checked_at: int = -1
 
     def code_is_cleared(self, state: JudgeState) -> bool:
-        """Asked again only when its change has had more results."""
+        """Return whether the failures passed on the same code. It is cached until new results."""
         parts = state.store.changes[self.failures[0].part.change_name]
         results = sum(part.results for part in parts[-_SIBLINGS:]) + len(parts)
         if not self._cleared and self._checked_at != results:
@@ -40,7 +51,7 @@ class HostEvidence:
 
 
 def host_evidence_of(state: JudgeState, part: RunPart) -> HostEvidence | None:
-    """None if the part failed no more than its tests usually do."""
+    """Return the part's evidence, or None if it failed no more than its tests usually do."""
     failures = [] if part in state.in_outage else state.blames.left_for(Rank.MACHINE, part.failures)
     if not failures:
         return None
@@ -54,7 +65,7 @@ def host_evidence_of(state: JudgeState, part: RunPart) -> HostEvidence | None:
     unattributed = Counter(failure.test for failure in state.blames.held_at(Rank.NOBODY, sample))
     rates = {test: state.rates.usual(test, without=unattributed[test]) for test in times}
     unusual = step * sum(rate < len(times) * step / trials for rate in rates.values())
-    extra = min(unusual, trials) / (trials + 1)  # the rate that a episode would add
+    extra = min(unusual, trials) / (trials + 1)  # the rate that a sick host would add
 
     surprise = 0.0
     if extra:
@@ -67,16 +78,6 @@ def host_evidence_of(state: JudgeState, part: RunPart) -> HostEvidence | None:
         return None
     telling = [f for f in sample if rates[f.test] < extra or f.test in concentrated]
     return HostEvidence(surprise, telling or sample)
-
-
-# A sick host still passes some runs, and more of those from jobs that have not shown the fault.
-_PASSED_SAME_JOB = -math.log(0.35)
-_PASSED_OTHER_JOB = -math.log(0.7)
-# Real tests fail in clusters, so the ratio that takes them as independent blames too much.
-_OVERDISPERSION = 2
-_TESTS_COMPARED = 6
-_PEER_RESULTS = 60
-_PARTS_READ = 12
 
 
 class Accidents(NamedTuple):
@@ -108,7 +109,7 @@ class HostEpisode:
 
     @property
     def is_confirmed(self) -> bool:
-        """The tests must be seen to pass elsewhere, if any other host runs them."""
+        """Whether the tests are seen to pass on other hosts, if any other runs them."""
         failures, results, has_peers, others_ran_well = self.elsewhere
         passes = results - failures
         return not has_peers or (others_ran_well and passes >= 2 and passes > failures)
@@ -139,7 +140,7 @@ class EpisodeSearch:
         return found
 
     def _between_resets(self, parts: list[RunPart]) -> list[tuple[list[RunPart], bool]]:
-        """A card's reset parts the record too, if the failures before it were that card's."""
+        """Split the parts at each reset of the host, or of the card that had the failures."""
         stretches = []
         resets = self._state.store.resets
         mine = [(time, card) for (host, card), time in resets.items() if host == self._host.name]
@@ -152,7 +153,7 @@ class EpisodeSearch:
         return [*stretches, (parts, False)]
 
     def _onset(self, parts: list[RunPart]) -> tuple[int, int] | None:
-        """Where the sum last rose from zero, and where it reached proof."""
+        """Return where the sum last rose from zero and where it reached proof, if it did."""
         total, start = 0.0, 0
         red: list[RunPart] = []
         for place, part in enumerate(parts):
@@ -170,7 +171,7 @@ class EpisodeSearch:
         return None
 
     def _follow(self, parts: list[RunPart], proven_at: int) -> HostEpisode:
-        """Extend it until clean parts are too many for a host as sick as this."""
+        """Return the episode, which lasts until clean parts are too many for a host this sick."""
         red = [part for part in parts[: proven_at + 1] if part in self._red_parts]
         cards = self._cards(red)
         last, recovery, ended = proven_at, 0.0, False
@@ -203,12 +204,12 @@ class EpisodeSearch:
         )
 
     def _size(self, part: RunPart, like: RunPart) -> float:
-        """A part that was cut short, or has just begun, has had less chance to fail."""
+        """Return the part's weight, up to 1. A short part has had less chance to fail."""
         trials = self._state.indexes.trials
         return min(1.0, 2 * trials(part) / max(trials(like), 1))
 
     def _tries(self, cards: Cards | None, part: RunPart) -> bool:
-        """A card that was taken out of use is not shown to be well by the others' passes."""
+        """Return whether the cards were in use. Passes on other cards do not clear them."""
         subjects = [{"host": self._host.name, "device": card} for card in cards or ()]
         return all(self._state.lifecycle.heard(subject) >= part.first_time for subject in subjects)
 
@@ -246,7 +247,7 @@ class EpisodeSearch:
         return [(part, failed) for part, failed in results if part.platform == red[0].platform]
 
     def _others_ran_well(self, red: list[RunPart]) -> bool:
-        """The first runs of an outage may all happen to be on one host."""
+        """Return whether another host had a sound run meanwhile, which rules out an outage."""
         since = red[max(0, min(len(red) - 2, len(red) // 2))].first_time
         return any(
             part.host is not self._host and not is_hit(self._state, part)

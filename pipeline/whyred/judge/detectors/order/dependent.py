@@ -26,6 +26,11 @@ _NEW_FAILURES = 0.15
 # One with a finding is also searched as its runs grow, to see it recover.
 _NEW_RUNS = 0.05
 _UNEXPLAINED = (Rank.ORDER, Rank.MASS_FAILURE, Rank.NOBODY)
+_RESULTS_PER_SEARCH = 20_000
+_SECONDS_PER_SEARCH = 5 * MINUTE
+_MOST_SAVED = 500
+# Choosing looks at every waiting test, so a long queue is served several at a time.
+_WAITING_PER_SEARCH = 1000
 
 
 class OrderDependent(Detector):
@@ -208,15 +213,11 @@ def _after(link: Link) -> str:
     return f"{when} {evidence.label(link.first)} on the same {link.scope}"
 
 
-_RESULTS_PER_SEARCH = 20_000
-_SECONDS_PER_SEARCH = 5 * MINUTE
-_MOST_SAVED = 500
-# Choosing looks at every waiting test, so a long queue is served several at a time.
-_WAITING_PER_SEARCH = 1000
-
-
 class SearchQueue:
-    """Only where thousands of tests fail now and then do any wait. The worst then go first."""
+    """Limits how often tests are searched, since each search reads dozens of runs.
+
+    Tests wait only where thousands fail now and then. The worst then go first.
+    """
 
     def __init__(self) -> None:
         self._waiting: dict[Test, None] = {}

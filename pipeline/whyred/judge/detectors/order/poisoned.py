@@ -1,4 +1,4 @@
-"""Streaks of failures on one card, and whether one test starts them."""
+"""`card_poisoned`: when one test fails, the tests that follow it on the same card fail too."""
 
 import math
 from collections import Counter
@@ -23,6 +23,7 @@ from whyred.store.entities import Failure, RunPart, Test
 from whyred.store.expiry import Expired
 from whyred.store.results import Arrival, ResultStore
 
+KIND = "card_poisoned"
 # A failure and two more make a cascade.
 LEAST_LENGTH = 3
 LEAST_CASCADES = 3
@@ -31,6 +32,9 @@ _PASSES_BRIDGED = 2
 # Past this share of failures on the other cards, the trouble is the whole run's.
 _MOST_ELSEWHERE = 0.25
 _COMPARED = 30
+# A part that still runs is read again when its failures have grown by this factor.
+_GROWTH = 1.1
+_PARTS_AFTER_RESTART = 5000
 
 
 class Streak(NamedTuple):
@@ -43,12 +47,12 @@ class Streak(NamedTuple):
 
     @property
     def is_cascade(self) -> bool:
-        """A card that fails from its very first test was bad before the run."""
+        """Whether it is long, and began after a pass. A card that fails at once was bad before."""
         return len(self.tests) >= LEAST_LENGTH and not self.opens_run
 
 
 def streaks_of(store: ResultStore, part: RunPart) -> list[Streak]:
-    """On each card or, where cards are unknown, each worker."""
+    """Return the part's streaks on each card or, where cards are unknown, each worker."""
     found = sequences(store, part)
     cards = [sequence for (scope, _), sequence in found.items() if scope == "card"]
     chosen = cards or list(found.values())
@@ -81,7 +85,7 @@ def _streaks_on(sequence: RunSequence, store: ResultStore, part: RunPart) -> lis
 
 
 def starts_cascades(test: Test, streaks: list[Streak], tests_in_project: int) -> bool:
-    """`streaks` are those that it is in.
+    """Return whether the test starts the `streaks` that it is in.
 
     On a bad card, or in a broken suite that is shuffled, any test in a streak is as likely to be
     its first. So the test must be first more often than chance allows, and its victims must vary.
@@ -112,12 +116,6 @@ def _victims_vary(cascades: list[Streak]) -> bool:
             if len(distinct) == LEAST_CASCADES:
                 return True
     return False
-
-
-KIND = "card_poisoned"
-# A part that still runs is read again when its failures have grown by this factor.
-_GROWTH = 1.1
-_PARTS_AFTER_RESTART = 5000
 
 
 class CardPoisoned(Detector):

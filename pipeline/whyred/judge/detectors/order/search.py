@@ -1,4 +1,4 @@
-"""A cheap look at a test's latest runs, for the few predecessors that are worth an experiment."""
+"""Finding the tests that one test fails after: a cheap screen, and then an experiment."""
 
 import math
 from collections.abc import Collection
@@ -30,10 +30,20 @@ _RUNS = 24
 _CANDIDATES = 8
 # A test that also came before all of this many passes is in a fixed order.
 _FIRST_PASSES = 3
+# The chance that any pair in a project looks dependent by luck.
+FALSE_ALARMS = 0.05
+_LINKS_PER_PAIR = 2 * len(SHARED)
+_SURPRISE_TO_STAY = math.log(100)
+# Another test is a rival if it ran before this share of the same failures, and is as surprising.
+_RIVALRY = 0.7
+_TWINS = 0.95
 
 
 class Screen:
-    """`failures` are one test's, in time order."""
+    """Picks the few predecessors that are worth an experiment, from a test's latest runs.
+
+    Its methods take one test's failures, in time order.
+    """
 
     def __init__(
         self, store: ResultStore, predecessors: Predecessors, running: RunningParts
@@ -41,7 +51,10 @@ class Screen:
         self._store, self._predecessors, self._running = store, predecessors, running
 
     def scopes(self, failures: list[Failure]) -> list[Shared]:
-        """Those that its results name, but only the worker where that has its card to itself."""
+        """Return what its results share with earlier ones: a worker, a card, or both.
+
+        A worker that has its card to itself counts only as a worker.
+        """
         named: set[Shared] = set()
         for failure in failures[-LEAST_HITS:]:
             worker, card = (self._predecessors.order(failure.part, failure.slot, s) for s in SHARED)
@@ -68,7 +81,7 @@ class Screen:
         return links
 
     def passes(self, test: Test, last: int) -> list[OrderTrial]:
-        """Among its `last` results to arrive."""
+        """Return the first-attempt passes among the test's `last` results to arrive."""
         store = self._store
         rows = store.rows_of_test(test, last)
         first = rows.passed & (rows.attempt == 1) & ~rows.repeated
@@ -104,15 +117,6 @@ def _tally(befores: list[Array], next_only: bool, size: int = 0) -> Array:
     return np.bincount(np.concatenate(chosen) if chosen else np.empty(0, np.intp), minlength=size)
 
 
-# The chance that any pair in a project looks dependent by luck.
-FALSE_ALARMS = 0.05
-_LINKS_PER_PAIR = 2 * len(SHARED)
-_SURPRISE_TO_STAY = math.log(100)
-# Another test is a rival if it ran before this share of the same failures, and is as surprising.
-_RIVALRY = 0.7
-_TWINS = 0.95
-
-
 def pairs_tried(store: ResultStore) -> int:
     return len(store.tests) ** 2 * _LINKS_PER_PAIR
 
@@ -126,7 +130,7 @@ class Search:
         self._screen = Screen(state.store, predecessors, running)
 
     def run(self, test: Test, failures: list[Failure], known: Collection[Test]) -> list[Dependence]:
-        """Only `failures` count against it. The `known` tests need less evidence to stay."""
+        """Return the test's dependences. The `known` predecessors need less evidence to stay."""
         running = self._running.parts
         failures = [f for f in failures if f.attempt == f.repeat == 1 and f.part not in running]
         if not known and not self.could_prove(test, len(failures)):

@@ -1,4 +1,4 @@
-"""The order in which a part's tests ran on each worker and each card."""
+"""The order in which a run part's tests ran on each worker and each card."""
 
 from collections import defaultdict
 from typing import Literal, NamedTuple
@@ -27,7 +27,7 @@ class RunSequence(NamedTuple):
 
 
 def places(slot: Slot) -> list[Resource]:
-    """Results that name neither a worker nor a card count as one worker's."""
+    """Return the slot's worker and cards. A slot that names neither counts as one worker."""
     cards: list[Resource] = [("card", device) for device in slot.devices]
     return [("worker", slot.worker), *cards] if slot.worker or not cards else cards
 
@@ -65,7 +65,7 @@ def sequences(store: ResultStore, part: RunPart) -> dict[Resource, RunSequence]:
 
 
 def _differ(times: Array) -> bool:
-    """A report that gives most of its results one time does not tell their order."""
+    """Return whether most times differ. A report with one time for all tells no order."""
     return bool(2 * np.count_nonzero(times[1:] != times[:-1]) >= len(times))
 
 
@@ -82,7 +82,7 @@ class RunningParts:
             self.clock = max(self.clock, part.last_time)
 
     def settle(self) -> list[RunPart]:
-        """Those that have just become whole, or quiet. More results make one grow again."""
+        """Remove and return the parts that are now complete, or quiet."""
         quiet = self.clock - _QUIET
         settled = [
             part
@@ -107,7 +107,7 @@ class Predecessors:
         self._orders: dict[RunPart, tuple[int, dict[Resource, Array]]] = {}
 
     def of(self, test: Test, part: RunPart, slot: Slot, scope: Shared) -> Array:
-        """Ids, in order."""
+        """Return the ids of the tests that ran before this one, in order. An id may repeat."""
         order = self.order(part, slot, scope)
         return order[: (order == test.id).argmax()] if len(order) else order
 
