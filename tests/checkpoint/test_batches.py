@@ -24,7 +24,7 @@ def contents(batch):
         [batch.rows[name].tobytes() for name in plain],
         [batch.parts[part] for part in batch.rows["part"]],
         [batch.slots[slot] for slot in batch.rows["slot"]],
-        (list(batch.details), batch.names, batch.repeats.tolist(), batch.notices, batch.project),
+        (list(batch.details), batch.names, batch.duplicates.tolist(), batch.notices, batch.project),
     )
 
 
@@ -35,7 +35,7 @@ def test_a_batch_comes_back_bit_for_bit():
         result(test="slow", duration=1e9, time=START + 0.001, measurements=measured),
     ]
     batch = batch_of([*history(3), *odd, *odd, run_end()])
-    assert len(batch.repeats) == 2
+    assert len(batch.duplicates) == 2
     assert contents(decode_batch(encode_batch(batch))) == contents(batch)
 
 

@@ -1,13 +1,20 @@
 """An exception in the judge costs one project one detector, and its gate every excuse."""
 
+import asyncio
+import json
+
 import pytest
+from click.testing import CliRunner
 
 from tests.support.answers import ask, whole_run
-from tests.support.events import START, Stages, result
+from tests.support.app import answer_of
+from tests.support.events import START, Stages, lines, result
 from tests.support.judge_errors import detector_named, raising
+from whyred.cli import main
 from whyred.events.times import DAY, HOUR, MINUTE
 from whyred.judge.detectors.registry import DETECTORS
 from whyred.metrics.windows import expose_windows
+from whyred.web.pages.views import HOME, PAGES
 
 STEPS = ("resume", "notice", "reconsider", "assess", "publish", "forget")
 ERROR = "ValueError: a <b>bug</b>"
@@ -161,4 +168,44 @@ def test_a_lasting_error_is_logged_once_and_tried_less_often(monkeypatch, logged
     # At first, and then after waits of 5, 10, 20 and 40 minutes.
     assert stages.run().judge_errors.counts == {"host_slow": 5}
     assert len(logged_judge_errors) == 1
+    logged_judge_errors.clear()
+
+
+async def test_every_page_of_that_project_shows_the_error(
+    gateway, monkeypatch, logged_judge_errors
+):
+    break_project(monkeypatch, detector_named("host_slow"), "publish")
+    client = await gateway()
+    for project in ("p", "other"):
+        events = [event for run in runs(project=project) for event in run]
+        events += whole_run(project=project, run="pull", change="7")
+        await client.post("/api/v1/events", data=b"\n".join(lines(events)))
+    async with asyncio.timeout(60):
+        while not (await answer_of(client, "findings", project="other"))["findings"]:
+            await asyncio.sleep(0.05)
+    for project in ("p", "other"):
+        finding = (await answer_of(client, "findings", project=project))["findings"][0]
+        subjects = {"run": "23", "test": "test_0", "host": "h0", "change": "7", "id": finding["id"]}
+        for page in PAGES:
+            address = "/" if page == HOME else f"/{page}"
+            response = await client.get(address, params={"project": project, **subjects})
+            shown = "ValueError: a &lt;b&gt;bug&lt;/b&gt;" in await response.text()
+            assert (response.status, shown) == (200, project == "p"), page
+    logged_judge_errors.clear()
+
+
+def test_a_report_is_finished_and_says_that_it_may_be_wrong(
+    tmp_path, monkeypatch, logged_judge_errors
+):
+    break_project(monkeypatch, detector_named("host_slow"), "publish")
+    monkeypatch.chdir(tmp_path)
+    events = [event for run in runs() for event in run]
+    (tmp_path / "events.ndjson").write_bytes(b"\n".join(lines(events)))
+    done = CliRunner().invoke(main, ["report", "events.ndjson", "--json", "--html", "report.html"])
+    report = json.loads(done.stdout)
+    assert done.exit_code == 1
+    assert "the judge failed in host_slow of p" in done.stderr
+    assert report["judge_errors"] == [{"component": "host_slow", "error": ERROR, "project": "p"}]
+    assert {finding["kind"] for finding in report["findings"]} == {"test_broken", "test_flaky"}
+    assert "a &lt;b&gt;bug" in (tmp_path / "report.html").read_text()
     logged_judge_errors.clear()

@@ -224,7 +224,11 @@ def everything():
     names = dict.fromkeys(("project", "suite", "test", "variant", "platform"), AWKWARD)
     events = two_runs(AWKWARD, outcome="fail", devices=[AWKWARD], **names)
     found = finding(subject={"test": AWKWARD, "unheard_of": "x"}, summary=AWKWARD)
-    return instruments.expose(ready=True) + scrape_findings([found]) + scrape_windows(events)
+    stages = Stages()
+    stages.send(events)
+    stages.judge_stage.projects[AWKWARD].judge_errors.counts["test_slow"] += 1
+    windows = expose_windows([stages.judge_stage], Alerting())
+    return instruments.expose(ready=True) + scrape_findings([found]) + windows
 
 
 def test_a_scrape_holds_the_catalogue_and_nothing_else():

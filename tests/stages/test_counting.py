@@ -1,4 +1,4 @@
-"""The windows against an independent count, whatever the order, the repeats and the crashes."""
+"""The windows against an independent count, whatever the order, the duplicates and the crashes."""
 
 import random
 from collections import Counter

@@ -56,7 +56,7 @@ class _StoredBatch(Struct):
     source: int
     count: int
     columns: dict[str, _Column]
-    repeat_count: int
+    repeat_count: int  # of duplicates, whose column is "repeats"
     tables: bytes  # deflated
 
 
@@ -68,12 +68,12 @@ def encode_batch(batch: Batch) -> bytes:
     columns = {key: _pack(rows[name]) for key, name in _WHOLE_NUMBERS.items()}
     columns["time"] = _pack((rows["time"] * TICKS_PER_SECOND).astype(np.int64))
     columns["duration"] = _pack(rows["duration"].view(np.uint16))
-    columns["repeats"] = _pack(batch.repeats)
+    columns["repeats"] = _pack(batch.duplicates)
     details = {row: batch.details[row] for row in np.flatnonzero(batch.details).tolist()}
     tables = _Tables(batch.parts, batch.slots, batch.names, details, batch.notices)
     deflated = zlib.compress(msgspec.msgpack.encode(tables), 1)
     stored = _StoredBatch(
-        batch.project, batch.source, len(rows), columns, len(batch.repeats), deflated
+        batch.project, batch.source, len(rows), columns, len(batch.duplicates), deflated
     )
     return seal(BlobKind.BATCH, stored)
 
@@ -85,7 +85,7 @@ def decode_batch(blob: bytes) -> Batch:
         rows[name] = _unpack(stored.columns[key], stored.count)
     rows["time"] = _unpack(stored.columns["time"], stored.count) / TICKS_PER_SECOND
     rows["duration"].view(np.uint16)[:] = _unpack(stored.columns["duration"], stored.count)
-    repeats = _unpack(stored.columns["repeats"], stored.repeat_count).astype(np.int64)
+    duplicates = _unpack(stored.columns["repeats"], stored.repeat_count).astype(np.int64)
     tables = _decode_tables(zlib.decompress(stored.tables))
     details = np.empty(stored.count, object)
     for row, detail in tables.details.items():
@@ -98,7 +98,7 @@ def decode_batch(blob: bytes) -> Batch:
         parts=tables.parts,
         slots=tables.slots,
         names=tables.names,
-        repeats=repeats,
+        duplicates=duplicates,
         notices=tables.notices,
     )
 

@@ -46,6 +46,9 @@ def command(inputs: Inputs, as_json: bool, html: Path | None, settings: Settings
         print_text(explain_report(msgspec.to_builtins(report)))
     if html:
         _write_pages(html, replayed)
+    if report.judge_errors:
+        places = ", ".join(f"{each.component} of {each.project}" for each in report.judge_errors)
+        raise WhyredError(f"the judge failed in {places}, so findings may be missing or wrong")
     sys.exit(inputs.exit_status)
 
 

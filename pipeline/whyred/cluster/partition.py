@@ -196,7 +196,7 @@ class DedupPartition(Partition):
             sends.append(self._send_dead_letters(sifted.dead, records))
         with context.watchdog.waiting_for("Kafka to confirm evidence"):
             await asyncio.gather(*sends)
-        accepted = sum(len(b.rows) + len(b.repeats) + len(b.notices) for b in sifted.evidence)
+        accepted = sum(len(b.rows) + len(b.duplicates) + len(b.notices) for b in sifted.evidence)
         context.instruments.received("topic", accepted, len(sifted.dead))
         context.instruments.forwarded(sum(map(len, sifted.forwards.values())))
         context.instruments.dead_lettered(len(sifted.dead))

@@ -34,10 +34,10 @@ class Engine:
             self.judge(records[-1].arrived)
 
     def process(self, records: list[Record], now: float) -> None:
-        sifted = self.dedup_stage.process(records)
-        for dead in sifted.dead:
+        output = self.dedup_stage.process(records)
+        for dead in output.dead:
             log.error("a logged line is no longer valid", extra={"reason": dead.reason})
-        self.judge_stage.apply(sifted.evidence, now)
+        self.judge_stage.apply(output.evidence, now)
 
     def judge(self, now: float) -> None:
         self.judge_stage.tick(now)

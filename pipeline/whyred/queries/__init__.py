@@ -5,6 +5,7 @@ part of the OpenAPI description follow from that.
 """
 
 from collections.abc import Mapping
+from itertools import starmap
 from typing import Annotated
 
 from msgspec import Meta, Struct
@@ -14,7 +15,7 @@ from whyred.events.errors import BadQuestionError
 from whyred.events.times import format_time
 from whyred.queries import advice, changes, ranking, runs, search, subjects, summary
 from whyred.queries.question import Question, quoted
-from whyred.queries.shapes import Timestamp
+from whyred.queries.shapes import JudgeError, Timestamp
 from whyred.stages.project import Project
 
 # Each is served at /api/v1/NAME.
@@ -39,6 +40,9 @@ class Envelope(Struct):
 
     project: str
     clock: Annotated[Timestamp | None, Meta(description="Where the windows end.")]
+    judge_errors: Annotated[
+        list[JudgeError], Meta(description="While there are any, the gate passes no failure.")
+    ]
 
 
 def answer(project: Project, question: str, parameters: Mapping[str, str]) -> dict[str, object]:
@@ -48,8 +52,11 @@ def answer(project: Project, question: str, parameters: Mapping[str, str]) -> di
     """
     if question not in QUESTIONS:
         raise BadQuestionError(f"there is no question {quoted(question)}")
+    # The answer comes first, since finding it may be what makes the judge fail.
+    found = QUESTIONS[question].ask(project, parameters)
     envelope = Envelope(
         project=project.name,
         clock=format_time(project.clock) if project.clock else None,
+        judge_errors=list(starmap(JudgeError, project.judge_errors.current.items())),
     )
-    return asdict(envelope) | asdict(QUESTIONS[question].ask(project, parameters))
+    return asdict(envelope) | asdict(found)

@@ -126,6 +126,8 @@ def get_quarantine_list(
     project: Project, *, branch: _BrokenOn = "", platform: _BrokenOn = ""
 ) -> QuarantineList:
     """The tests whose failures should not fail a job."""
+    if project.judge_errors.current:
+        return QuarantineList([])  # like the gate, it excuses nothing while the judge is failing
     findings = project.findings.open_findings("test_flaky")
     if project.settings.advice.quarantine_broken:
         findings += project.findings.open_findings("test_broken")

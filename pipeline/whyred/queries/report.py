@@ -6,7 +6,7 @@ from msgspec import UNSET, Struct, UnsetType
 
 from whyred.events.finding import Cause
 from whyred.events.model import Outcome
-from whyred.queries.shapes import PublicFinding, describe_finding
+from whyred.queries.shapes import JudgeError, PublicFinding, describe_finding
 from whyred.stages.replay import Judged, Replay
 
 
@@ -27,13 +27,18 @@ class ReplayedFailure(Struct, kw_only=True, gc=False):
     project: str | UnsetType
 
 
-class ReplayReport(Struct):
+class ReplayError(JudgeError):
+    project: str
+
+
+class ReplayReport(Struct, omit_defaults=True):
     results: int
     duplicates: int
     rejected: int
     outcomes: dict[str, int]
     findings: list[PublicFinding]
     failures: list[ReplayedFailure]
+    judge_errors: list[ReplayError] = []
 
 
 def describe_replay(replay: Replay, rejected: int) -> ReplayReport:
@@ -52,6 +57,11 @@ def describe_replay(replay: Replay, rejected: int) -> ReplayReport:
             _describe(judged, project if several else UNSET)
             for project, failures in replay.failures.items()
             for judged in failures
+        ],
+        judge_errors=[
+            ReplayError(component, error, project.name)
+            for project in replay.projects.values()
+            for component, error in project.judge_errors.last.items()
         ],
     )
 

@@ -39,6 +39,13 @@ def schema_name(name: str) -> Callable[[T], T]:
     return rename
 
 
+class JudgeError(Struct):
+    """An internal error that has stopped a detector, or another component of the judge."""
+
+    component: str
+    error: str
+
+
 @schema_name("Counts")
 class ResultCounts(Struct, gc=False):
     """Each attempt counts."""

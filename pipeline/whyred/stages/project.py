@@ -59,7 +59,7 @@ class Project:
         self.newest = float(times.max(initial=self.newest))
         self.clock = max(self.clock, self.newest)
         late = len(batch.rows) - len(in_time.rows)
-        self.totals.add(in_time.rows["outcome"], len(batch.repeats), late, self.clock)
+        self.totals.add(in_time.rows["outcome"], len(batch.duplicates), late, self.clock)
         return self.enter(in_time)
 
     def enter(self, batch: Batch) -> Batch:
@@ -69,7 +69,7 @@ class Project:
             batch.where(batch.rows["time"] >= horizon),
             names={key: name for key, name in batch.names.items() if name[0] * DAY >= horizon},
             notices=[notice for notice in batch.notices if notice[1].time >= horizon],
-            repeats=batch.repeats[:0],
+            duplicates=batch.duplicates[:0],
         )
         self.judge.notice(self.store.add(batch))
         self.unreviewed = True

@@ -75,7 +75,7 @@ class _Player:
         notices = sorted((notice for _, notice in history.notices), key=lambda n: -n.time)
         self.project.apply(Batch(history.project, names=history.names))
         history = replace(history, names={}, notices=[])
-        history = _without_repeats(history, self.project)
+        history = _without_duplicates(history, self.project)
         run_ends = _red_run_ends(history)
         for end, step in _steps(history, list(run_ends)):
             self._step(step, notices, float(step.rows["time"][-1]))
@@ -111,14 +111,14 @@ class _Player:
             self.judged.append(Judged(failure, verdict, self._at_run_end.pop(failure, verdict)))
 
 
-def _without_repeats(history: Batch, project: Project) -> Batch:
+def _without_duplicates(history: Batch, project: Project) -> Batch:
     """The history in time order, once through the dedup stage."""
     stage = DedupStage(project.settings)
     order = np.argsort(history.rows["time"], kind="stable")
     days = np.split(order, _changes(history.rows["time"][order] // DAY))
-    sifted = concatenate([stage.drop_repeats(history.take(day)) for day in days])
-    project.apply(Batch(history.project, repeats=sifted.repeats))
-    return replace(sifted, repeats=sifted.repeats[:0])
+    unique = concatenate([stage.drop_duplicates(history.take(day)) for day in days])
+    project.apply(Batch(history.project, duplicates=unique.duplicates))
+    return replace(unique, duplicates=unique.duplicates[:0])
 
 
 def _red_run_ends(history: Batch) -> dict[int, str]:

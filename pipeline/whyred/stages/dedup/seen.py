@@ -70,14 +70,14 @@ class _Day:
 
 
 class Seen:
-    """One project's share of a partition."""
+    """The results of one project that this partition has seen."""
 
     def __init__(self, blob_store: BlobStore) -> None:
         self._blob_store = blob_store
         self._days: dict[int, _Day] = {}
 
-    def drop_repeats(self, batch: Batch) -> Batch:
-        """Remember the batch's results, and move those that came before to its `repeats`."""
+    def drop_duplicates(self, batch: Batch) -> Batch:
+        """Remember the batch's results, and move those that came before to its `duplicates`."""
         if not len(batch.rows):
             return batch
         runs, results = identities(batch)
@@ -97,7 +97,7 @@ class Seen:
 
         keep = np.zeros(len(batch.rows), bool)
         keep[first_rows] = True
-        return replace(batch.where(keep), repeats=batch.rows["position"][~keep])
+        return replace(batch.where(keep), duplicates=batch.rows["position"][~keep])
 
     def expire(self, horizon: float) -> None:
         for day in [day for day in self._days if day * DAY < horizon]:

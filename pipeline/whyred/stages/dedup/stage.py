@@ -46,7 +46,7 @@ class _DedupHead(Struct):
 
 
 @dataclass
-class _Share:
+class _ProjectState:
     seen: Seen
     progress: _Progress
 
@@ -70,7 +70,7 @@ class DedupStage:
         self._history = settings.history
         self._builder = BatchBuilder(partition, partitions)
         self._blob_store = BlobStore()
-        self._shares: dict[str, _Share] = {}
+        self._projects: dict[str, _ProjectState] = {}
         self._saved_offset = 0
 
     @property
@@ -79,22 +79,22 @@ class DedupStage:
 
     def process(self, records: Sequence[Record]) -> DedupOutput:
         """Each call has a fixed cost of some hundred microseconds: gather records first."""
-        sifted = DedupOutput()
+        output = DedupOutput()
         records = unread(records, self.next_offset)
         if not records:
-            return sifted
+            return output
         self.next_offset = records[-1].offset + 1
         arrived = max(record.arrived for record in records)
         lines = _split(records)
-        valid = self._decode(lines, sifted.dead)
+        valid = self._decode(lines, output.dead)
         batches, strays = self._builder.finish(position(lines.offsets, lines.numbers)[valid])
         for stray, home in strays.items():
-            sifted.forwards[home] += decode_lines([lines.text[valid[stray]]], arrived).lines
+            output.forwards[home] += decode_lines([lines.text[valid[stray]]], arrived).lines
         for batch in batches:
-            sifted.evidence.append(self.drop_repeats(batch))
-            self._shares[batch.project].progress.arrived = arrived
+            output.evidence.append(self.drop_duplicates(batch))
+            self._projects[batch.project].progress.arrived = arrived
         self._forget_projects(silent_since=arrived - 2 * self._history.longest)
-        return sifted
+        return output
 
     def _decode(self, lines: _Lines, dead: list[DeadLetter]) -> Array:
         """Hand the events to the builder, and return the index of each one's line."""
@@ -116,17 +116,17 @@ class DedupStage:
                 dead.append(DeadLetter(*place, reason, lines.text[at]))
         return np.flatnonzero(valid)
 
-    def drop_repeats(self, batch: Batch) -> Batch:
-        """A repeat is known until its result leaves the windows, after which it is late anyway."""
-        share = self._share(batch.project)
-        batch = share.seen.drop_repeats(batch)
-        share.progress.newest = float(batch.rows["time"].max(initial=share.progress.newest))
-        share.seen.expire(self._history.horizon(share.progress.newest))
+    def drop_duplicates(self, batch: Batch) -> Batch:
+        """A duplicate is known until its result leaves the windows. After that it is late."""
+        state = self._project(batch.project)
+        batch = state.seen.drop_duplicates(batch)
+        state.progress.newest = float(batch.rows["time"].max(initial=state.progress.newest))
+        state.seen.expire(self._history.horizon(state.progress.newest))
         return batch
 
     def checkpoint(self) -> Checkpoint:
         self._saved_offset = self.next_offset
-        progress = {project: share.progress for project, share in self._shares.items()}
+        progress = {project: state.progress for project, state in self._projects.items()}
         head = _DedupHead(self.next_offset, self._blob_store.next_id, progress)
         return self._blob_store.checkpoint(seal(BlobKind.DEDUP_HEAD, head))
 
@@ -135,21 +135,21 @@ class DedupStage:
         self.next_offset = self._saved_offset = saved.next_offset
         self._blob_store.next_id = saved.next_blob
         for project, progress in saved.projects.items():
-            self._share(project).progress = progress
+            self._project(project).progress = progress
         for blob_id, blob in blobs:
             segment = decode_segment(blob)
-            self._shares[segment.project].seen.adopt(blob_id, segment)
+            self._projects[segment.project].seen.adopt(blob_id, segment)
 
-    def _share(self, project: str) -> _Share:
-        if project not in self._shares:
-            self._shares[project] = _Share(Seen(self._blob_store), _Progress())
-        return self._shares[project]
+    def _project(self, project: str) -> _ProjectState:
+        if project not in self._projects:
+            self._projects[project] = _ProjectState(Seen(self._blob_store), _Progress())
+        return self._projects[project]
 
     def _forget_projects(self, silent_since: float) -> None:
         """Their clocks ran on meanwhile, so whatever they sent before would now be late."""
-        for project, share in list(self._shares.items()):
-            if share.progress.arrived < silent_since:
-                self._shares.pop(project).seen.expire(math.inf)
+        for project, state in list(self._projects.items()):
+            if state.progress.arrived < silent_since:
+                self._projects.pop(project).seen.expire(math.inf)
 
 
 def _split(records: list[Record]) -> _Lines:

@@ -60,7 +60,7 @@ class Batch:
     """`rows["part"]` and `rows["slot"]` index `parts` and `slots`, which hold no unused entry.
 
     A test's name is announced with its first result of each day, and is good until that day
-    expires. `repeats` holds the positions of results that were dropped as copies.
+    expires. `duplicates` holds the positions of results that were dropped as copies.
     """
 
     project: str
@@ -70,7 +70,7 @@ class Batch:
     parts: list[PartKey] = field(default_factory=list)
     slots: list[SlotKey] = field(default_factory=list)
     names: dict[int, Announcement] = field(default_factory=dict)
-    repeats: Array = field(default_factory=lambda: np.empty(0, np.int64))
+    duplicates: Array = field(default_factory=lambda: np.empty(0, np.int64))
     notices: list[tuple[int, Notice]] = field(default_factory=list)
 
     def take(self, index: Array) -> Self:
@@ -84,14 +84,14 @@ class Batch:
 
     def positions(self) -> Array:
         noticed = np.array([place for place, _ in self.notices], np.int64)
-        return np.concatenate([self.rows["position"], self.repeats, noticed])
+        return np.concatenate([self.rows["position"], self.duplicates, noticed])
 
     def between(self, after: int, until: int) -> Self:
         """What came after one position, up to and including another. Names all stay."""
         places = self.rows["position"]
         return replace(
             self.where((places > after) & (places <= until)),
-            repeats=self.repeats[(self.repeats > after) & (self.repeats <= until)],
+            duplicates=self.duplicates[(self.duplicates > after) & (self.duplicates <= until)],
             notices=[notice for notice in self.notices if after < notice[0] <= until],
         )
 
@@ -122,7 +122,7 @@ def concatenate(batches: Sequence[Batch]) -> Batch:
         parts=list(parts),
         slots=list(slots),
         names=names,
-        repeats=np.concatenate([batch.repeats for batch in batches]),
+        duplicates=np.concatenate([batch.duplicates for batch in batches]),
         notices=[notice for batch in batches for notice in batch.notices],
     )
 

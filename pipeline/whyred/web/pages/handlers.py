@@ -1,5 +1,8 @@
 """The routes of the pages."""
 
+import asyncio
+from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 
 import msgspec
@@ -7,6 +10,7 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from whyred.events.errors import BadQuestionError, NotFoundError, UnavailableError
+from whyred.events.finding import Json
 from whyred.web.access import readable_projects
 from whyred.web.api import ask, project_of
 from whyred.web.pages.links import ServerLinks
@@ -14,6 +18,8 @@ from whyred.web.pages.rendering import render
 from whyred.web.pages.views import HOME, PAGES, questions
 
 STATIC = Path(__file__).with_name("static")
+_ERRORS_SECONDS = 1
+
 routes = web.RouteTableDef()
 routes.static("/static", STATIC)
 
@@ -41,9 +47,22 @@ def _handler(page: str) -> Handler:
             return _respond(
                 request, "welcome", project, server=f"{request.scheme}://{request.host}"
             )
-        return _respond(request, page, project, **answers)
+        errors = await _judge_errors(request, project, answers.values())
+        return _respond(request, page, project, judge_errors=errors, **answers)
 
     return handle
+
+
+async def _judge_errors(request: web.Request, project: str, answers: Iterable[Json]) -> object:
+    """Answers about findings do not carry them, and those pages must load with no worker up."""
+    for answer in answers:
+        if "clock" in answer:
+            return answer.get("judge_errors")
+    with suppress(UnavailableError, TimeoutError):
+        async with asyncio.timeout(_ERRORS_SECONDS):
+            summary = msgspec.json.decode(await ask(request, project, "summary", {}))
+            return summary.get("judge_errors")
+    return None
 
 
 def _respond(
@@ -56,7 +75,7 @@ def _respond(
         projects=sorted(readable_projects(request)),
         query=dict(request.query),
         links=ServerLinks(project),
-        **values,
+        **{"judge_errors": None} | values,
     )
     headers = {"Cache-Control": "no-store"}
     return web.Response(text=html, status=status, content_type="text/html", headers=headers)

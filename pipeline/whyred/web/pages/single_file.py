@@ -1,7 +1,7 @@
 """`whyred report --html`: the pages of a replay as sections of one file."""
 
 from collections.abc import Iterable, Iterator
-from itertools import chain, islice
+from itertools import chain, islice, starmap
 from typing import NamedTuple, TypeVar
 
 import msgspec
@@ -9,7 +9,7 @@ from markupsafe import Markup
 
 from whyred.events.finding import Finding, Json
 from whyred.queries import answer, findings
-from whyred.queries.shapes import in_order, test_named_in
+from whyred.queries.shapes import JudgeError, in_order, test_named_in
 from whyred.settings import Settings
 from whyred.stages.project import Project
 from whyred.stages.replay import Replay
@@ -56,7 +56,8 @@ def _render_project(
         _FilePage(links.add(page, query), page, query, name)
         for page, query, name in _contents(project, known)
     ]
-    shared = {"project": project.name, "homes": homes, "links": links}
+    errors = list(starmap(JudgeError, project.judge_errors.last.items()))
+    shared = {"project": project.name, "homes": homes, "links": links, "judge_errors": errors}
     index = _FilePage(links.add("search", {}), "index", {}, "")
     for section in sections:
         answers = {
