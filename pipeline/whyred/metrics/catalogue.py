@@ -54,7 +54,9 @@ FORWARDED = _process(
     "whyred_events_forwarded_total", "", "Results passed on from the wrong partition."
 )
 LAG = _process(
-    "whyred_lag_records", "stage", "Records waiting for this process's test or fleet stage."
+    "whyred_lag_records",
+    "stage",
+    "Records waiting for this process's dedup stage (test) or judge stage (fleet).",
 )
 CHECKPOINT_DURATION = _process(
     "whyred_checkpoint_duration_seconds", "stage", "Time to store a checkpoint."
