@@ -10,7 +10,7 @@ import pytest
 
 from tests.cluster.memory_log import MemoryLog
 from whyred.checkpoint.blobs import Checkpoint
-from whyred.cluster.checkpoints import Changelog, DeposedError
+from whyred.cluster.checkpoints import Changelog, FencedError
 from whyred.events.errors import StoredFormatError
 
 
@@ -58,7 +58,7 @@ async def test_no_confirmed_checkpoint_is_lost_however_owners_and_compaction_int
 
     async def work(name):
         owner = Owner(log, name)
-        with suppress(DeposedError):
+        with suppress(FencedError):
             await owner.claim()
             for _ in range(6):
                 await owner.step(remove=[i for i in owner.blobs if chance.random() < 0.4])
@@ -85,7 +85,7 @@ async def test_a_predecessor_that_wakes_stands_down_and_its_successor_carries_on
     await old.step()
     new = await claimed(log, "b")
     await new.step()
-    with pytest.raises(DeposedError):
+    with pytest.raises(FencedError):
         await old.step(remove=[0])
     await new.step()
     log.compact()

@@ -7,7 +7,7 @@ import pytest
 from tests.support.waiting import eventually
 from tools.stack.kafka import create_topic
 from whyred.checkpoint.blobs import Checkpoint
-from whyred.cluster.checkpoints import Changelog, DeposedError
+from whyred.cluster.checkpoints import Changelog, FencedError
 from whyred.cluster.log import Brokers
 from whyred.settings.kafka import Kafka
 
@@ -28,7 +28,7 @@ async def test_the_successors_state_outlives_a_stale_checkpoint_and_compaction(
         await old.store(Checkpoint(b"first", {0: kept, 1: replaced}, []))
         await new.claim("new")
         await new.store(Checkpoint(b"second", {2: fresh}, [1]))
-        with pytest.raises(DeposedError):
+        with pytest.raises(FencedError):
             await old.store(Checkpoint(b"stale", {2: stale}, [0]))
 
         async def compacted():

@@ -15,7 +15,7 @@ from tools.stack import StackError
 from tools.stack.kafka_jars import java_command
 from tools.stack.network import LOOPBACK, free_port
 from tools.stack.process import Process
-from whyred.kafka.admin import Shape, administering
+from whyred.kafka.admin import TopicSpec, administering
 from whyred.settings.kafka import Kafka as KafkaSettings
 
 T = TypeVar("T")
@@ -145,7 +145,7 @@ def create_topic(
     async def create() -> None:
         named = {key.replace("_", "."): value for key, value in config.items()}
         async with administering(servers, KafkaSettings()) as admin:
-            await admin.create({topic: Shape(partitions, replication, named)})
+            await admin.create({topic: TopicSpec(partitions, replication, named)})
 
     _run(create())
 

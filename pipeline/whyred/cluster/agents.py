@@ -7,7 +7,7 @@ from faust import Table
 from faust.stores.memory import Store as MemoryStore
 from faust.types import TP
 
-from whyred.cluster.faust_patches import FAUST_LOG, App, Bundle
+from whyred.cluster.faust_patches import FAUST_LOG, App, FetchedBatch
 from whyred.kafka.topics import Topics
 from whyred.settings.kafka import Kafka
 
@@ -15,22 +15,26 @@ from whyred.settings.kafka import Kafka
 class PartitionOwner(Protocol):
     """What the app tells the worker, and asks of it."""
 
-    def wanted(self, place: TP) -> int | None:
-        """The next offset of an input partition, or None while it has no state."""
+    def wanted(self, tp: TP) -> int | None:
+        """Return the next offset of an input partition, or None while it has no state."""
 
-    def changelog_offset(self, place: TP) -> int:
-        """Where the recovery of a changelog partition starts."""
+    def changelog_offset(self, tp: TP) -> int:
+        """Return where the recovery of a changelog partition starts."""
 
-    def recover(self, bundle: Bundle) -> None: ...
+    def recover(self, fetch: FetchedBatch) -> None:
+        """Take records that Faust has read from a changelog."""
 
-    def assigned(self, places: set[TP]) -> None: ...
+    def assigned(self, tps: set[TP]) -> None:
+        """Take note of all the partitions that a rebalance has given this worker."""
 
-    async def recovered(self) -> None: ...
+    async def recovered(self) -> None:
+        """Start to take over the new partitions, whose changelogs Faust has now read."""
 
-    async def revoking(self) -> None: ...
+    async def revoking(self) -> None:
+        """Prepare to lose any partition, as a rebalance begins."""
 
-    async def take(self, bundle: Bundle) -> None:
-        """It must not raise: Faust would restart the agent, and carry on without the records."""
+    async def take(self, fetch: FetchedBatch) -> None:
+        """Process input records. It must not raise, or Faust would carry on without them."""
 
 
 def make_app(servers: str, settings: Kafka, owner: PartitionOwner) -> App:
@@ -43,9 +47,9 @@ def make_app(servers: str, settings: Kafka, owner: PartitionOwner) -> App:
     ):
         # Offsets are in the state, so nothing is acknowledged.
         @app.agent(app.topic(source, acks=False), name=f"{name}-stage")
-        async def stage(bundles: AsyncIterable[Bundle]) -> None:
-            async for bundle in bundles:
-                await owner.take(bundle)
+        async def stage(fetches: AsyncIterable[FetchedBatch]) -> None:
+            async for fetch in fetches:
+                await owner.take(fetch)
 
         app.tables.add(_StageTable(app, f"{name}-state", changelog, owner))
 
@@ -61,7 +65,7 @@ def make_app(servers: str, settings: Kafka, owner: PartitionOwner) -> App:
 
 
 class _StageStore(MemoryStore[bytes, bytes]):
-    """It passes what Faust recovers to the partition's stage, and keeps no copy."""
+    """A table's store that passes what Faust recovers to the owner, and keeps no copy."""
 
     logger = FAUST_LOG
 

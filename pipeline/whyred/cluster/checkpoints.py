@@ -1,4 +1,7 @@
-"""The records of a changelog, and finding the newest checkpoint among them.
+"""Storing a stage's checkpoints in one partition of a changelog topic, and recovering the newest.
+
+A worker becomes the partition's owner by writing a claim. That fences every earlier owner, whose
+next checkpoint raises FencedError. The records are:
 
 | Key                         | Value                                              |
 | --------------------------- | -------------------------------------------------- |
@@ -23,6 +26,23 @@ from whyred.kafka.writer import Entry
 
 CLAIM = b"claim"
 COMMIT = b"commit/"
+# A commit holds one part in base64, and still fits a record.
+PART_BYTES = 700_000
+
+
+class FencedError(Exception):
+    """Another worker has claimed the partition since this one did."""
+
+
+class ClaimRecord(Stored):
+    worker: str
+
+
+class RecoveredCheckpoint(NamedTuple):
+    """The arguments of a stage's `restore`."""
+
+    head: bytes
+    blobs: Iterator[tuple[int, bytes]]
 
 
 class BlobLocation(NamedTuple):
@@ -40,7 +60,10 @@ class Manifest(Struct):
 
 
 class Commit(Stored):
-    """`parent` is the generation whose state this one took over; `number` counts checkpoints."""
+    """The record that makes a checkpoint whole.
+
+    `parent` is the generation whose state this one took over, and `number` counts checkpoints.
+    """
 
     generation: int
     parent: int | None
@@ -49,8 +72,10 @@ class Commit(Stored):
     manifest: bytes
 
 
-def blob_keys(blob_id: int, place: BlobLocation) -> list[bytes]:
-    return [b"blob/%d/%d/%d" % (place.generation, blob_id, part) for part in range(place.parts)]
+def blob_keys(blob_id: int, location: BlobLocation) -> list[bytes]:
+    return [
+        b"blob/%d/%d/%d" % (location.generation, blob_id, part) for part in range(location.parts)
+    ]
 
 
 def head_keys(commit: Commit) -> list[bytes]:
@@ -83,7 +108,7 @@ class Recovery:
                 self.values[record.key] = record.value
 
     def newest_commit(self) -> Commit | None:
-        """Generation decides, not position: a deposed owner may have written last."""
+        """Return the highest generation's commit, as a fenced owner may have written last."""
         commits = [
             decode(value, Commit, self._topic)
             for key, value in self.values.items()
@@ -97,7 +122,7 @@ class Recovery:
         )
 
     def take_blobs(self, manifest: Manifest) -> Iterator[tuple[int, bytes]]:
-        """Each is dropped here as it is handed on, so that the state is never held twice."""
+        """Yield each blob and drop it here, so that the state is never held twice."""
         for blob_id in sorted(manifest.blobs):
             yield blob_id, self._take(blob_keys(blob_id, manifest.blobs[blob_id]))
 
@@ -109,27 +134,11 @@ class Recovery:
             raise StoredFormatError(f"{self._topic} has lost {lost}: {REBUILD}") from None
 
 
-# A commit holds one part in base64, and still fits a record.
-PART_BYTES = 700_000
-
-
-class DeposedError(Exception):
-    """Someone else has claimed the partition."""
-
-
-class Claim(Stored):
-    worker: str
-
-
-class Saved(NamedTuple):
-    """The arguments of a stage's `restore`."""
-
-    head: bytes
-    blobs: Iterator[tuple[int, bytes]]
-
-
 class Changelog:
-    """Claim it once, then store checkpoints one at a time. After any error, start a new one."""
+    """One worker's hold on a changelog partition.
+
+    ClaimRecord it once, then store checkpoints one at a time. After any error, make a new one.
+    """
 
     def __init__(self, log: Log, part_bytes: int = PART_BYTES) -> None:
         self.generation = -1
@@ -144,7 +153,7 @@ class Changelog:
 
     @property
     def next_offset(self) -> int:
-        """Nothing below it needs to be read."""
+        """The first offset that has yet to be read."""
         return self._recovery.next_offset if self._recovery else self._next_offset
 
     def absorb(self, start: int, records: Sequence[Fetched]) -> None:
@@ -152,21 +161,23 @@ class Changelog:
         if self._recovery:
             self._recovery.absorb(start, records)
 
-    async def claim(self, worker: str) -> Saved | None:
-        """Become the owner, and return the newest checkpoint. Raises DeposedError."""
+    async def claim(self, worker: str) -> RecoveredCheckpoint | None:
+        """Become the owner, and return the newest checkpoint. Raises FencedError."""
         recovery = self._recovery
         assert recovery, "a changelog is claimed once"
         read_before = recovery.next_offset
-        (self.generation,) = await self._log.append([Entry(CLAIM, encode(Claim(worker=worker)))])
+        (self.generation,) = await self._log.append(
+            [Entry(CLAIM, encode(ClaimRecord(worker=worker)))]
+        )
         if read_before < self.generation:
             await self._read_to_the_end(recovery)
         if recovery.last_claim > self.generation:
-            raise DeposedError
+            raise FencedError
         self._recovery, self._next_offset = None, self.generation + 1
-        return self._inherit(recovery)
+        return self._adopt_newest(recovery)
 
     async def store(self, checkpoint: Checkpoint) -> None:
-        """Raises DeposedError. The checkpoint's outputs must have been delivered."""
+        """Write a checkpoint whose outputs have been delivered. Raises FencedError."""
         # 1. The new blobs, under keys that no other owner writes.
         entries: list[Entry] = []
         for blob_id, blob in checkpoint.added.items():
@@ -188,20 +199,20 @@ class Changelog:
         garbage, self._garbage = self._garbage, head_keys(commit)
         await self._append([Entry(key, None) for key in garbage])
 
-    def _inherit(self, recovery: Recovery) -> Saved | None:
+    def _adopt_newest(self, recovery: Recovery) -> RecoveredCheckpoint | None:
         unneeded = set(recovery.values)
         saved = None
         if commit := recovery.newest_commit():
             manifest = recovery.manifest(commit)
             self._parent, self._blobs = commit.generation, dict(manifest.blobs)
-            for blob_id, place in manifest.blobs.items():
-                unneeded.difference_update(blob_keys(blob_id, place))
-            saved = Saved(manifest.head, recovery.take_blobs(manifest))
+            for blob_id, location in manifest.blobs.items():
+                unneeded.difference_update(blob_keys(blob_id, location))
+            saved = RecoveredCheckpoint(manifest.head, recovery.take_blobs(manifest))
         self._garbage = sorted(unneeded)
         return saved
 
     async def _read_to_the_end(self, recovery: Recovery) -> None:
-        """Until a read finds nothing new: compaction may have dropped a record for a later one."""
+        """Read until nothing is new, since compaction may have dropped a record for a later one."""
         start = -1
         while start < recovery.next_offset and recovery.last_claim <= self.generation:
             start = recovery.next_offset
@@ -213,18 +224,18 @@ class Changelog:
             return
         offsets = await self._log.append(entries)
         if offsets[-1] != self._next_offset + len(entries) - 1:
-            await self._stand_down_if_claimed()
+            await self._raise_if_fenced()
         self._next_offset = offsets[-1] + 1
 
-    async def _stand_down_if_claimed(self) -> None:
-        """Someone else wrote here: a successor, or only a predecessor that woke."""
+    async def _raise_if_fenced(self) -> None:
+        """Raise FencedError if the other writer is a successor, not an earlier owner that woke."""
         start, position = -1, self._next_offset
         while start < position:
             start = position
             async with aclosing(self._log.read(start)) as batches:
                 async for records in batches:
                     if any(record.key == CLAIM for record in records):
-                        raise DeposedError
+                        raise FencedError
                     position = records[-1].offset + 1
 
     def _split(self, blob: bytes) -> list[bytes]:

@@ -1,4 +1,4 @@
-"""Lines of the results topic that were no events, each with its reason."""
+"""Lines of the results topic that were not valid events, each with its reason."""
 
 import time
 from typing import NamedTuple
@@ -21,10 +21,11 @@ from whyred.stages.records import DeadLetter
 _SURE_TO_FIT = RECORD_BYTES // 7
 
 
-class Letter(Stored):
-    """`line` counts from 1 within the record at `partition` and `offset`.
+class DeadLetterRecord(Stored):
+    """A dead letter as it is stored.
 
-    `text` is the line. Unless `exact`, it was cut short or was not UTF-8, and cannot be replayed.
+    `line` counts from 1 within the record at `partition` and `offset`, and `text` is that line.
+    Unless `exact`, it was cut short or was not UTF-8, and cannot be replayed.
     """
 
     partition: int
@@ -46,17 +47,17 @@ class Replayed(NamedTuple):
 
 
 def entry_for(dead: DeadLetter, partition: int, arrived: float) -> Entry:
-    """Keyed by its place, so that one written again after a crash is listed once."""
+    """Return the record, keyed by its place so that one written twice is listed once."""
     text = dead.value.decode(errors="backslashreplace")
     exact = text.encode() == dead.value
-    letter = Letter(partition, dead.offset, dead.line, arrived, dead.reason, text, exact)
+    letter = DeadLetterRecord(partition, dead.offset, dead.line, arrived, dead.reason, text, exact)
     if len(value := encode(letter)) > RECORD_BYTES:
         value = encode(replace(letter, text=text[:_SURE_TO_FIT], exact=False))
     return Entry(letter.id.encode(), value)
 
 
-async def list_dead_letters(servers: str, settings: Settings) -> list[Letter]:
-    """Those that were not replayed, oldest first."""
+async def list_dead_letters(servers: str, settings: Settings) -> list[DeadLetterRecord]:
+    """Return those that were not replayed, oldest first."""
     async with Brokers(servers, settings.kafka) as brokers:
         return await _read(await _existing_log(brokers))
 
@@ -82,12 +83,12 @@ async def _existing_log(brokers: Brokers) -> Log:
     return brokers.log(topic)
 
 
-async def _read(log: Log) -> list[Letter]:
-    letters: dict[bytes | None, Letter] = {}
+async def _read(log: Log) -> list[DeadLetterRecord]:
+    letters: dict[bytes | None, DeadLetterRecord] = {}
     async for records in log.read():
         for record in records:
             if record.value is None:
                 letters.pop(record.key, None)
             else:
-                letters[record.key] = decode(record.value, Letter, log.topic)
+                letters[record.key] = decode(record.value, DeadLetterRecord, log.topic)
     return sorted(letters.values(), key=lambda letter: (letter.arrived, letter.offset, letter.line))

@@ -1,4 +1,4 @@
-"""Where Faust must behave otherwise. This leans on its internals, so its version is pinned."""
+"""Every change to how Faust behaves. They use its internals, so its version is pinned."""
 
 import asyncio
 import logging
@@ -8,22 +8,26 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple, cast
 
-import aiokafka.util
 import faust
 from aiokafka import AIOKafkaConsumer, TopicPartition
 from aiokafka.errors import IllegalStateError, KafkaError
 from faust.assignor import partition_assignor
 from faust.types import TP, ConsumerMessage
 
-from whyred.cluster.assignment import deal
-from whyred.cluster.log import Fetched, stop_consumer
+from whyred.cluster.assignment import assign_partitions
+from whyred.cluster.log import Fetched
 from whyred.kafka.connection import client_options
-from whyred.kafka.patches import patch_client
+from whyred.kafka.patches import (
+    FetchState,
+    define_parse_kafka_version,
+    fetch_state,
+    patch_consumer,
+    stop_consumer,
+)
 from whyred.kafka.topics import group_of
 from whyred.settings.kafka import Kafka
 
-# Faust's driver imports this, which aiokafka 0.15 dropped, but calls it only for old brokers.
-aiokafka.util.parse_kafka_version = None
+define_parse_kafka_version()
 from faust.transport.drivers import aiokafka as driver  # noqa: E402
 
 # The broker gathers for us: it answers a fetch once it has this much, or has waited this long.
@@ -31,20 +35,20 @@ _GATHER_BYTES = 256 * 2**10
 _GATHER_MILLISECONDS = 100
 _PARTITION_FETCH_BYTES = 4 * 2**20
 _POLL_SECONDS = 0.25
-# A subclass would otherwise pass Faust's chatter off as ours.
+# Our subclasses would otherwise log Faust's messages under whyred's name.
 FAUST_LOG = logging.getLogger("faust")
 
 
-class Bundle(NamedTuple):
-    """All that one fetch from `start` gave. Faust's cost is per message, so it is one message."""
+class FetchedBatch(NamedTuple):
+    """The records of one fetch from `start`. Faust's cost is per message, so they go as one."""
 
-    place: TP
+    tp: TP
     start: int
     records: Sequence[Fetched]
 
 
 class GatedConsumer(driver.Consumer):
-    """The only one to move the fetch positions.
+    """A consumer that keeps the fetch positions itself, and holds its inputs in a rebalance.
 
     After a rebalance Faust resumes its inputs, then seeks them to the group's offsets, then
     empties the agents' queues, and so loses records. Here no input is fetched during a
@@ -60,26 +64,25 @@ class GatedConsumer(driver.Consumer):
         self._recovery_seeks: dict[TP, int] = {}
         self._known_epoch = self._epoch()
 
-    def rewind(self, place: TP) -> None:
+    def rewind(self, tp: TP) -> None:
         """Ask `wanted` again at the next fetch."""
-        self._positions.pop(place, None)
+        self._positions.pop(tp, None)
 
-    def lag(self, place: TP, next_offset: int) -> int:
-        """Records that are unfetched, or fetched and still queued."""
-        state = self._state(place)
-        if not (state and state.has_valid_position and place in self._positions):
+    def lag(self, tp: TP, next_offset: int) -> int:
+        """Return how many records are unfetched, or fetched and still queued."""
+        unfetched = self._fetch_state(tp).unfetched
+        if unfetched is None or tp not in self._positions:
             return 0
-        unfetched = max(0, (state.lso or 0) - int(state.position))
-        return unfetched + max(0, self._positions[place] - next_offset)
+        return unfetched + max(0, self._positions[tp] - next_offset)
 
-    def silence(self, place: TP) -> float:
-        """Seconds since a broker last answered a fetch of the partition."""
-        state = self._state(place)
-        return time.time() - state.timestamp / 1000 if state and state.timestamp else math.inf
+    def seconds_since_fetch(self, tp: TP) -> float:
+        """Return the seconds since a broker last answered a fetch of the partition."""
+        answered_at = self._fetch_state(tp).answered_at
+        return time.time() - answered_at if answered_at else math.inf
 
-    async def show_progress(self, offsets: Mapping[TP, int]) -> None:
+    async def commit_offsets(self, offsets: Mapping[TP, int]) -> None:
         """Commit the group's offsets. They only let tools show lag, so a failure is harmless."""
-        committed = {TopicPartition(*place): offset for place, offset in offsets.items()}
+        committed = {TopicPartition(*tp): offset for tp, offset in offsets.items()}
         with suppress(KafkaError):
             await self._thread.call_thread(self._thread._ensure_consumer().commit, committed)
 
@@ -94,28 +97,28 @@ class GatedConsumer(driver.Consumer):
         fetched = await super()._getmany(set(starts), _POLL_SECONDS)
         if self._epoch() != self._known_epoch:
             return {}
-        bundles = {}
+        fetches = {}
         for at, records in fetched.items():
-            if (place := TP(*at)) in self._positions:
-                bundles[place] = [Bundle(place, starts[place], records)]
-                self._positions[place] = records[-1].offset + 1
-        return bundles
+            if (tp := TP(*at)) in self._positions:
+                fetches[tp] = [FetchedBatch(tp, starts[tp], records)]
+                self._positions[tp] = records[-1].offset + 1
+        return fetches
 
-    def _is_open(self, place: TP) -> bool:
-        if self._is_changelog_tp(place):
-            return place in self._positions or place in self._recovery_seeks
-        return not self.app.rebalancing and self.app.wanted(place) is not None
+    def _is_open(self, tp: TP) -> bool:
+        if self._is_changelog_tp(tp):
+            return tp in self._positions or tp in self._recovery_seeks
+        return not self.app.rebalancing and self.app.wanted(tp) is not None
 
-    async def _position(self, places: set[TP]) -> dict[TP, int]:
-        """Where the next fetch of each starts."""
+    async def _position(self, tps: set[TP]) -> dict[TP, int]:
+        """Seek the partitions that need it, and return where each one's next fetch starts."""
         seeks = {}
-        for place in places:
-            if place in self._recovery_seeks:
-                seeks[place] = self._recovery_seeks.pop(place)
-            elif place not in self._positions:
-                seeks[place] = self.app.wanted(place) or 0
+        for tp in tps:
+            if tp in self._recovery_seeks:
+                seeks[tp] = self._recovery_seeks.pop(tp)
+            elif tp not in self._positions:
+                seeks[tp] = self.app.wanted(tp) or 0
         self._positions.update(seeks)
-        starts = {place: self._positions[place] for place in places}
+        starts = {tp: self._positions[tp] for tp in tps}
         try:
             if seeks:
                 await super().seek_wait(seeks)
@@ -127,13 +130,10 @@ class GatedConsumer(driver.Consumer):
     def _epoch(self) -> tuple[int, int]:
         return self.app.rebalancing_count, self.app.consumer_generation_id
 
-    def _state(self, place: TP) -> Any:
-        subscription = self._thread._ensure_consumer()._subscription.subscription
-        return (
-            subscription and subscription.assignment and subscription.assignment.state_value(place)
-        )
+    def _fetch_state(self, tp: TP) -> FetchState:
+        return fetch_state(self._thread._ensure_consumer(), tp)
 
-    def _to_message(self, tp: TP, record: Bundle) -> ConsumerMessage:
+    def _to_message(self, tp: TP, record: FetchedBatch) -> ConsumerMessage:
         message = super()._to_message(tp, record.records[-1])
         message.key, message.value = None, cast(bytes, record)
         return message
@@ -142,19 +142,19 @@ class GatedConsumer(driver.Consumer):
         return _ConsumerThread(self, loop=self.loop, beacon=self.beacon)
 
     async def seek_wait(self, partitions: Mapping[TP, int]) -> None:
-        """Recovery's seeks wait for the next fetch: one that is under way would undo them."""
+        """Put recovery's seeks off until the next fetch, as one under way would undo them."""
         self._recovery_seeks.update(partitions)
 
     async def perform_seek(self) -> None:
-        """Faust may have dropped what was fetched, so start again from the state."""
-        for place in [each for each in self._positions if not self._is_changelog_tp(each)]:
-            self.rewind(place)
+        """Read each input again from where its state ends, as Faust may have dropped records."""
+        for tp in [each for each in self._positions if not self._is_changelog_tp(each)]:
+            self.rewind(tp)
 
     def on_buffer_full(self, tp: TP) -> None:
-        """A full queue holds the fetch loop back already."""
+        """Do nothing: a full queue holds the fetch loop back already."""
 
     def verify_event_path(self, now: float, tp: TP) -> None:
-        """It expects acknowledgements, which we do not use. The watchdog does its job."""
+        """Do nothing: this check needs acknowledgements, and the watchdog takes its place."""
 
 
 class _ConsumerThread(driver.AIOKafkaConsumerThread):
@@ -162,7 +162,7 @@ class _ConsumerThread(driver.AIOKafkaConsumerThread):
     logger = FAUST_LOG
 
     def _create_worker_consumer(self, transport: Any) -> AIOKafkaConsumer:
-        """Faust fixes the wait for a fetch at 1.5 s, during which a backlog goes unread."""
+        """Make the consumer with a short fetch wait. Faust's 1.5 s would leave a backlog unread."""
         session = int(self.app.kafka.session_seconds * 1000)
         consumer = AIOKafkaConsumer(
             **client_options(self.app.servers, self.app.kafka),
@@ -180,7 +180,7 @@ class _ConsumerThread(driver.AIOKafkaConsumerThread):
             request_timeout_ms=max(session, 30_000) + 10_000,
             retry_backoff_ms=250,
         )
-        patch_client(consumer._client)
+        patch_consumer(consumer)
         return consumer
 
     async def on_thread_stop(self) -> None:
@@ -193,24 +193,27 @@ class _FaustTransport(driver.Transport):
     Consumer = GatedConsumer
 
 
-class _Dealer:
-    """Stands in for Faust's assignor, which would give one worker all the first partitions."""
+class _RoundRobinAssignor:
+    """Replaces Faust's assignor, which would give one worker all the first partitions."""
 
     def __init__(self, cluster_asgn: Mapping[str, Any], num_partitions: int, **_: Any) -> None:
         self._members, self._partitions = cluster_asgn, num_partitions
 
     def get_assignment(self) -> Mapping[str, Any]:
         held = {name: member.actives for name, member in self._members.items()}
-        for name, partitions in deal(self._partitions, held).items():
+        for name, partitions in assign_partitions(self._partitions, held).items():
             self._members[name].actives = partitions
         return self._members
 
 
-partition_assignor.CopartitionedAssignor = _Dealer  # type: ignore[assignment,attr-defined]
+partition_assignor.CopartitionedAssignor = _RoundRobinAssignor  # type: ignore[assignment,attr-defined]
 
 
 class App(faust.App):
-    """`wanted` gives the next offset of an input partition, or None while it has no state."""
+    """A Faust app with the gated consumer, and with no producer and no web server.
+
+    `wanted` gives the next offset of an input partition, or None while it has no state.
+    """
 
     consumer: GatedConsumer
     logger = FAUST_LOG
@@ -240,4 +243,4 @@ class App(faust.App):
         return _FaustTransport(self.conf.broker_consumer, self)
 
     def _create_directories(self) -> None:
-        """A worker keeps nothing on disk."""
+        """Do nothing: a worker keeps nothing on disk."""

@@ -1,4 +1,6 @@
-"""The findings topic, on which each owner of a fleet partition posts what `serve` needs.
+"""The findings topic, where each owner of a judge partition publishes what `serve` needs.
+
+Workers write it with `FindingsWriter`, and `serve` reads it with `FindingsConsumer`.
 
 A key is a JSON array that starts with the owner's generation, so an owner that was replaced
 cannot overwrite its successor. Readers follow the newest generation that has an `owner` record.
@@ -20,10 +22,17 @@ from whyred.cluster.stored import Stored, decode, encode
 from whyred.events.errors import UnavailableError
 from whyred.events.finding import Finding
 from whyred.events.wire import RECORD_BYTES
-from whyred.kafka.admin import Admin, Description, administering
+from whyred.kafka.admin import Admin, TopicDescription, administering
 from whyred.kafka.topics import Topics
 from whyred.kafka.writer import Entry
+from whyred.retry import Retry, RetryPolicy
 from whyred.settings.kafka import Kafka
+
+_RECONNECT = RetryPolicy.steady(1)
+_CHECK_SECONDS = 2
+_TIMEOUT_SECONDS = 10
+_CATCHING_UP = "catching up with the findings"
+log = logging.getLogger(__name__)
 
 
 class OwnerRecord(Stored):
@@ -41,7 +50,7 @@ class _Key(msgspec.Struct, array_like=True):
     finding: str = ""
 
 
-def _parse(key: bytes | None) -> _Key | None:
+def _parse_key(key: bytes | None) -> _Key | None:
     try:
         return msgspec.json.decode(key or b"", type=_Key)
     except (msgspec.DecodeError, UnicodeDecodeError):
@@ -49,7 +58,7 @@ def _parse(key: bytes | None) -> _Key | None:
 
 
 class FindingsWriter:
-    """`draft` notes things as they are now, and `publish` posts what was drafted."""
+    """One owner's side. `draft` encodes changes as they are now, and `publish` writes them."""
 
     def __init__(self, log: Log, generation: int, url: str) -> None:
         self._log, self._generation, self._url = log, generation, url
@@ -57,7 +66,8 @@ class FindingsWriter:
         self._drafts: list[Entry] = []
         self._announced = False
 
-    def knows(self, projects: Collection[str]) -> bool:
+    def has_projects(self, projects: Collection[str]) -> bool:
+        """Return whether exactly these projects have been drafted."""
         return self._projects == set(projects)
 
     def draft(
@@ -72,7 +82,7 @@ class FindingsWriter:
             self._drafts.append(Entry(self._key("finding", *names), value))
 
     async def publish(self) -> None:
-        """The first call must post everything, as readers then turn to this generation."""
+        """Write the drafts. The first call must have everything, as readers then switch to it."""
         drafts, self._drafts = self._drafts, []
         await self._log.append(drafts)
         if not self._announced:
@@ -86,7 +96,7 @@ class FindingsWriter:
             for record in records:
                 if record.value is None:
                     keys.discard(record.key)
-                elif (key := _parse(record.key)) and key.generation < self._generation:
+                elif (key := _parse_key(record.key)) and key.generation < self._generation:
                     keys.add(record.key)
         return keys
 
@@ -103,7 +113,7 @@ def _encode_finding(finding: Finding) -> bytes:
 
 @dataclass
 class Snapshot:
-    """What one generation has posted."""
+    """What one generation has published."""
 
     url: str = ""
     projects: set[str] = field(default_factory=set)
@@ -124,7 +134,7 @@ class FindingsView:
 
     def absorb(self, records: Iterable[Fetched]) -> None:
         for record in records:
-            if (key := _parse(record.key)) and key.generation >= self._generation:
+            if (key := _parse_key(record.key)) and key.generation >= self._generation:
                 self._take(key, record.value)
 
     def _take(self, key: _Key, value: bytes | None) -> None:
@@ -146,14 +156,8 @@ class FindingsView:
                 del self._snapshots[earlier]
 
 
-_CHECK_SECONDS = 2
-_TIMEOUT_SECONDS = 10
-_CATCHING_UP = "catching up with the findings"
-log = logging.getLogger(__name__)
-
-
 class FindingsConsumer:
-    """While Kafka is away it keeps what it last knew, so that no alert resolves for that."""
+    """Reads every partition. While Kafka is away it keeps its findings, so no alert resolves."""
 
     def __init__(self, servers: str, settings: Kafka) -> None:
         self.trouble: str | None = _CATCHING_UP
@@ -162,12 +166,14 @@ class FindingsConsumer:
         self._views: list[FindingsView] | None = None
 
     def snapshots(self) -> list[Snapshot]:
-        """One for each partition. Raises UnavailableError until it has caught up."""
+        """Return one for each partition. Raises UnavailableError until it has caught up."""
         if self._views is None:
             raise UnavailableError(_CATCHING_UP)
         return [view.current for view in self._views]
 
     async def run(self) -> None:
+        """Follow the topic until cancelled, and connect again after each error."""
+        retry = Retry(_RECONNECT)
         while True:
             try:
                 async with (
@@ -179,19 +185,19 @@ class FindingsConsumer:
                 if self.trouble != str(error):
                     log.warning("cannot follow the findings", extra={"reason": str(error)})
                 self.trouble = str(error)
-                await asyncio.sleep(1)
+                await retry.wait_async()
 
     async def _follow(self, admin: Admin, consumer: AIOKafkaConsumer) -> None:
-        """From the start of the topic, until it is replaced."""
+        """Read the topic from its start, and return if it is deleted and created again."""
         topic = await self._describe(admin)
-        places = [TopicPartition(self._topic, i) for i in range(topic.partitions)]
-        views = [FindingsView(self._topic) for _ in places]
-        consumer.assign(places)
-        behind = await consumer.end_offsets(places)
+        tps = [TopicPartition(self._topic, i) for i in range(topic.partitions)]
+        views = [FindingsView(self._topic) for _ in tps]
+        consumer.assign(tps)
+        behind = await consumer.end_offsets(tps)
         checked = time.monotonic()
         while True:
-            for place, records in (await consumer.getmany(timeout_ms=250)).items():
-                views[place.partition].absorb(records)
+            for tp, records in (await consumer.getmany(timeout_ms=250)).items():
+                views[tp.partition].absorb(records)
             async with asyncio.timeout(_TIMEOUT_SECONDS):
                 behind = {
                     at: end for at, end in behind.items() if await consumer.position(at) < end
@@ -203,7 +209,7 @@ class FindingsConsumer:
             if not behind:
                 self._views, self.trouble = views, None
 
-    async def _describe(self, admin: Admin) -> Description:
+    async def _describe(self, admin: Admin) -> TopicDescription:
         if topic := (await admin.describe([self._topic])).get(self._topic):
             return topic
         raise UnavailableError(f"the topic {self._topic} is missing")

@@ -1,7 +1,6 @@
 """`whyred serve --kafka`: results go to Kafka, findings come from it, questions go to workers."""
 
 import asyncio
-import time
 from collections.abc import Mapping
 from urllib.parse import quote
 
@@ -17,6 +16,7 @@ from whyred.kafka.patches import forbid_automatic_topics
 from whyred.kafka.producer import ResultProducer
 from whyred.kafka.topics import ensure_topics
 from whyred.metrics.instruments import Instruments
+from whyred.retry import Retry, RetryPolicy
 from whyred.settings import Settings
 from whyred.web.access import read_secret
 from whyred.web.refusals import ErrorReply
@@ -24,13 +24,13 @@ from whyred.web.replies import JSON_TYPE
 
 QUESTION_PATH = "/internal/v1/"
 # About as long as a partition takes to move from one worker to another.
-_HANDOVER_SECONDS = 5
+_HANDOVER_WAIT = RetryPolicy.steady(0.2, seconds=5)
 _ANSWER_SECONDS = 20
 _ERRORS = {400: BadQuestionError, 404: NotFoundError}
 
 
 class KafkaPipeline:
-    """It holds nothing of its own, so any number may run."""
+    """The server's `Pipeline` on Kafka. It keeps no state, so any number may run."""
 
     def __init__(self, servers: str, settings: Settings) -> None:
         self.instruments = Instruments()
@@ -76,14 +76,13 @@ class KafkaPipeline:
         return b""  # the workers export them
 
     async def ask(self, project: str, question: str, parameters: Mapping[str, str]) -> bytes:
-        deadline = time.monotonic() + _HANDOVER_SECONDS
+        retry = Retry(_HANDOVER_WAIT)
         while True:
             try:
                 return await self._ask_owner(project, question, parameters)
             except UnavailableError:
-                if time.monotonic() > deadline:
+                if not await retry.wait_async():
                     raise
-                await asyncio.sleep(0.2)
 
     async def _ask_owner(self, project: str, question: str, parameters: Mapping[str, str]) -> bytes:
         owner = self._owner(project)

@@ -1,7 +1,6 @@
 """One partition of a topic, written and read outside any consumer group."""
 
 import asyncio
-import time
 from collections.abc import AsyncGenerator, AsyncIterator, Iterable, Sequence
 from contextlib import aclosing, asynccontextmanager
 from dataclasses import dataclass
@@ -12,14 +11,15 @@ from aiokafka.errors import KafkaError
 
 from whyred.events.errors import UnavailableError
 from whyred.kafka.connection import client_options, connect, describe
-from whyred.kafka.patches import patch_client
+from whyred.kafka.patches import patch_consumer, stop_consumer
 from whyred.kafka.writer import Entry, Writer
+from whyred.retry import Retry, RetryPolicy
 from whyred.settings.kafka import Kafka
 
 _FETCH_BYTES = 8 * 2**20
 # Each has connections of its own, and a takeover starts one for every partition.
 _READERS = 8
-_STOP_SECONDS = 5
+_RETRY_PAUSE_SECONDS = 0.5
 
 
 class Fetched(Protocol):
@@ -40,11 +40,14 @@ class Log(Protocol):
         """Write in order, and return the offsets once all are durable."""
 
     def read(self, start: int = 0) -> AsyncGenerator[Sequence[Fetched], None]:
-        """Batches of records, at least as far as the log went when reading began."""
+        """Yield batches of records, at least as far as the log went when reading began."""
 
 
 class Brokers:
-    """An async context manager. Reading is tried again for `retry_seconds` seconds."""
+    """The writer and the readers that a process's logs share. It is an async context manager.
+
+    A read that fails is tried again until it has made no progress for `retry_seconds`.
+    """
 
     def __init__(self, servers: str, settings: Kafka, retry_seconds: float = 10) -> None:
         self.servers, self.settings, self.retry_seconds = servers, settings, retry_seconds
@@ -64,7 +67,7 @@ class Brokers:
 
 @asynccontextmanager
 async def consuming(servers: str, settings: Kafka) -> AsyncIterator[AIOKafkaConsumer]:
-    """Within it, whatever goes wrong with Kafka is an UnavailableError."""
+    """Start a consumer with no group. Within the block, Kafka's errors become UnavailableError."""
     consumer = AIOKafkaConsumer(
         **client_options(servers, settings),
         auto_offset_reset="earliest",
@@ -73,7 +76,7 @@ async def consuming(servers: str, settings: Kafka) -> AsyncIterator[AIOKafkaCons
         request_timeout_ms=20_000,
         retry_backoff_ms=250,
     )
-    patch_client(consumer._client)
+    patch_consumer(consumer)
     try:
         await connect(consumer.start, servers, settings)
         yield consumer
@@ -81,12 +84,6 @@ async def consuming(servers: str, settings: Kafka) -> AsyncIterator[AIOKafkaCons
         raise UnavailableError(f"cannot read from Kafka at {servers}: {describe(error)}") from None
     finally:
         await stop_consumer(consumer)
-
-
-async def stop_consumer(consumer: AIOKafkaConsumer) -> None:
-    """With the brokers away, its own `stop` hangs, or gives up with a stray CancelledError."""
-    await asyncio.gather(asyncio.wait_for(consumer.stop(), _STOP_SECONDS), return_exceptions=True)
-    await consumer._client.close()
 
 
 @dataclass
@@ -99,30 +96,30 @@ class _KafkaLog:
         return await self.brokers.writer.append(self.topic, self.partition, entries)
 
     async def read(self, start: int = 0) -> AsyncGenerator[Sequence[Fetched], None]:
-        progressed = time.monotonic()
+        retry = Retry(RetryPolicy.steady(_RETRY_PAUSE_SECONDS, self.brokers.retry_seconds))
         while True:
             try:
                 async with aclosing(self._read_once(start)) as batches:
                     async for records in batches:
-                        start, progressed = records[-1].offset + 1, time.monotonic()
+                        start = records[-1].offset + 1
+                        retry.restart()
                         yield records
                 return
             except UnavailableError:
-                if time.monotonic() - progressed > self.brokers.retry_seconds:
+                if not await retry.wait_async():
                     raise
-                await asyncio.sleep(0.5)
 
     async def _read_once(self, start: int) -> AsyncGenerator[Sequence[Fetched], None]:
-        place = TopicPartition(self.topic, self.partition)
+        tp = TopicPartition(self.topic, self.partition)
         brokers = self.brokers
         async with brokers.readers, consuming(brokers.servers, brokers.settings) as consumer:
-            end = (await consumer.end_offsets([place]))[place]
+            end = (await consumer.end_offsets([tp]))[tp]
             if start >= end:
                 return
-            consumer.assign([place])
-            consumer.seek(place, start)
-            while await consumer.position(place) < end:
+            consumer.assign([tp])
+            consumer.seek(tp, start)
+            while await consumer.position(tp) < end:
                 if fetched := await consumer.getmany(timeout_ms=1000):
-                    yield fetched[place]
+                    yield fetched[tp]
                 else:
-                    await consumer.end_offsets([place])  # raises if the broker has gone
+                    await consumer.end_offsets([tp])  # raises if the broker has gone

@@ -13,7 +13,7 @@ _GLIBC = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
 
 
 def release_dropped_state() -> None:
-    """A stage is full of cycles, and the collector seldom looks at objects as old."""
+    """Free dropped stages now. They hold cycles, and the collector seldom visits old objects."""
     collect_all_garbage()
     _trim()
 
@@ -25,7 +25,7 @@ async def keep_trimming() -> None:
 
 
 def trimming(blobs: Iterator[tuple[int, bytes]]) -> Iterator[tuple[int, bytes]]:
-    """Hand the blobs on, and give the system back the room that they took."""
+    """Yield the blobs, and return the memory of those consumed to the system as it goes."""
     freed = 0
     for blob in blobs:
         yield blob
@@ -36,6 +36,6 @@ def trimming(blobs: Iterator[tuple[int, bytes]]) -> Iterator[tuple[int, bytes]]:
 
 
 def _trim() -> None:
-    """glibc keeps freed room, and what Faust's thread fetched it keeps for that thread alone."""
+    """Return freed memory to the system. glibc would keep it, and for each thread apart."""
     if _GLIBC:
         _GLIBC.malloc_trim(0)

@@ -1,4 +1,8 @@
-"""One stage on one partition, from its takeover until it is given up."""
+"""One stage on one partition, from its takeover until it is given up.
+
+`DedupPartition` reads the results topic and writes evidence. `JudgePartition` reads that evidence
+and writes findings. Both checkpoint their stage to a changelog.
+"""
 
 import asyncio
 import logging
@@ -11,12 +15,12 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 from whyred.checkpoint.batches import encode_records
-from whyred.cluster.checkpoints import Changelog, Saved
+from whyred.cluster.checkpoints import Changelog, RecoveredCheckpoint
 from whyred.cluster.dead_letters import entry_for
 from whyred.cluster.findings_topic import FindingsWriter
 from whyred.cluster.log import Brokers, Fetched
 from whyred.cluster.memory import trimming
-from whyred.cluster.placement import Layout
+from whyred.cluster.placement import LayoutTopic
 from whyred.cluster.stored import REBUILD
 from whyred.cluster.watchdog import Watchdog
 from whyred.events.errors import WhyredError
@@ -30,6 +34,8 @@ from whyred.stages.judge import JudgeStage
 from whyred.stages.records import DeadLetter, Record, Stage, StageName
 from whyred.store.batch.columns import Batch
 
+_TICK_SECONDS = 0.25
+_LOG_APPEND_TIME = 1
 log = logging.getLogger(__name__)
 
 
@@ -40,7 +46,7 @@ class WorkerContext:
     settings: Settings
     topics: Topics
     brokers: Brokers
-    layout: Layout
+    layout: LayoutTopic
     instruments: Instruments
     watchdog: Watchdog
     restorer: Executor
@@ -48,7 +54,7 @@ class WorkerContext:
 
 
 class Partition(ABC):
-    """Call `take_over`, and then `keep` for as long as the partition is ours."""
+    """Call `take_over`, and then `run_timers` for as long as the partition is ours."""
 
     name: ClassVar[StageName]
     stage: Stage
@@ -57,8 +63,8 @@ class Partition(ABC):
         self.partition, self.source = partition, source
         self.changelog = Changelog(context.brokers.log(changelog, partition))
         self.owned = False
-        # A checkpoint is also how a worker finds out that another has owned the partition.
-        self.in_doubt = False
+        # Asks for a checkpoint even with no change, which shows whether another worker has claimed.
+        self.must_confirm_claim = False
         self.saved_offset = 0
         self._context = context
         self._saving = asyncio.Lock()
@@ -84,19 +90,19 @@ class Partition(ABC):
             )
         if records[0].offset > start:
             self._note_gap(start, records[0].offset)
-        with self._spoiled_by_errors():
+        with self._disabled_on_error():
             await self._process(records)
 
     async def save(self) -> None:
-        """Store a checkpoint if one is due. Raises DeposedError."""
+        """Store a checkpoint if one is due. Raises FencedError."""
         async with self._saving:
             if self._failure:
                 raise self._failure
-            if not (self.stage.changed or self.in_doubt):
+            if not (self.stage.changed or self.must_confirm_claim):
                 return
-            started, self.in_doubt = time.monotonic(), False
+            started, self.must_confirm_claim = time.monotonic(), False
             try:
-                with self._spoiled_by_errors(), self._context.watchdog.waiting_for("a checkpoint"):
+                with self._disabled_on_error(), self._context.watchdog.waiting_for("a checkpoint"):
                     size = await self._checkpoint()
             except Exception:
                 self._context.instruments.checkpoint_failed(self.name)
@@ -104,12 +110,12 @@ class Partition(ABC):
             self._context.instruments.checkpointed(self.name, size, time.monotonic() - started)
 
     @abstractmethod
-    async def keep(self) -> None:
-        """Do what is done by the clock. Raises DeposedError."""
+    async def run_timers(self) -> None:
+        """Do the periodic work, such as checkpoints, until cancelled. Raises FencedError."""
 
     async def _begin(self) -> None:
-        """The first checkpoint settles who the owner is, and clears what others left."""
-        self.in_doubt = True
+        """Store a first checkpoint, which confirms the claim and deletes what others left."""
+        self.must_confirm_claim = True
         await self.save()
 
     @abstractmethod
@@ -117,21 +123,22 @@ class Partition(ABC):
 
     @abstractmethod
     async def _checkpoint(self) -> int:
-        """Returns its size."""
+        """Store a checkpoint, and return its size."""
 
     @abstractmethod
-    def _note_gap(self, start: int, first: int) -> None: ...
+    def _note_gap(self, start: int, first: int) -> None:
+        """React to a fetch from `start` whose first record is at the later offset `first`."""
 
     @contextmanager
-    def _spoiled_by_errors(self) -> Iterator[None]:
-        """No checkpoint may follow a batch half applied, or a checkpoint half stored."""
+    def _disabled_on_error(self) -> Iterator[None]:
+        """After an error in the block, refuse every checkpoint: the state may be half changed."""
         try:
             yield
         except Exception as error:
             self.owned, self._failure = False, error
             raise
 
-    def _restore(self, saved: Saved) -> None:
+    def _restore(self, saved: RecoveredCheckpoint) -> None:
         def blobs() -> Iterator[tuple[int, bytes]]:
             for blob in trimming(saved.blobs):
                 self._context.watchdog.progress()
@@ -140,12 +147,9 @@ class Partition(ABC):
         self.stage.restore(saved.head, blobs())
 
 
-_TICK_SECONDS = 0.25
-_LOG_APPEND_TIME = 1
-
-
 class DedupPartition(Partition):
-    __test__ = False  # not for pytest to collect
+    """The dedup stage on one partition of the results topic."""
+
     name = "test"
     stage: DedupStage
 
@@ -154,13 +158,13 @@ class DedupPartition(Partition):
         self.stage = DedupStage(context.settings, partition, context.layout.partitions)
         self._delivery: asyncio.Task[None] | None = None
 
-    async def keep(self) -> None:
+    async def run_timers(self) -> None:
         while True:
             await asyncio.sleep(self._context.settings.kafka.checkpoint_seconds)
             await self.save()
 
     async def _process(self, records: Sequence[Fetched]) -> None:
-        """Other partitions are processed while this one's output is on its way."""
+        """Process records, and send the output in the background while other partitions run."""
         await self._delivered()
         now = time.time()
         # A null value reads as JSON's null, and so becomes a dead letter.
@@ -187,19 +191,19 @@ class DedupPartition(Partition):
         if self._delivery:
             await asyncio.shield(self._delivery)
 
-    async def _deliver(self, sifted: DedupOutput, records: list[Record]) -> None:
+    async def _deliver(self, output: DedupOutput, records: list[Record]) -> None:
         context = self._context
-        sends = [self._send_evidence(batch) for batch in sifted.evidence]
-        if sifted.forwards:
-            sends.append(append_lines(context.brokers.writer, self.source, sifted.forwards))
-        if sifted.dead:
-            sends.append(self._send_dead_letters(sifted.dead, records))
+        sends = [self._send_evidence(batch) for batch in output.evidence]
+        if output.forwards:
+            sends.append(append_lines(context.brokers.writer, self.source, output.forwards))
+        if output.dead:
+            sends.append(self._send_dead_letters(output.dead, records))
         with context.watchdog.waiting_for("Kafka to confirm evidence"):
             await asyncio.gather(*sends)
-        accepted = sum(len(b.rows) + len(b.duplicates) + len(b.notices) for b in sifted.evidence)
-        context.instruments.received("topic", accepted, len(sifted.dead))
-        context.instruments.forwarded(sum(map(len, sifted.forwards.values())))
-        context.instruments.dead_lettered(len(sifted.dead))
+        accepted = sum(len(b.rows) + len(b.duplicates) + len(b.notices) for b in output.evidence)
+        context.instruments.received("topic", accepted, len(output.dead))
+        context.instruments.forwarded(sum(map(len, output.forwards.values())))
+        context.instruments.dead_lettered(len(output.dead))
 
     async def _send_evidence(self, batch: Batch) -> None:
         partition = await self._context.layout.partition_of(batch.project)
@@ -215,11 +219,13 @@ class DedupPartition(Partition):
 
 
 def _arrival(record: Fetched, now: float) -> float:
-    """Only the broker's own stamp says when a record came. A sender's may say anything."""
+    """Return the broker's timestamp, or else `now`. A sender's own is not trusted."""
     return min(record.timestamp / 1000, now) if record.timestamp_type == _LOG_APPEND_TIME else now
 
 
 class JudgePartition(Partition):
+    """The judge stage on one partition of the evidence topic."""
+
     name = "fleet"
     stage: JudgeStage
 
@@ -229,26 +235,28 @@ class JudgePartition(Partition):
         )
         self.stage = JudgeStage(context.settings)
 
-    async def keep(self) -> None:
+    async def run_timers(self) -> None:
         saved = time.monotonic()
         interval = self._context.settings.kafka.checkpoint_seconds
         while True:
             await asyncio.sleep(min(_TICK_SECONDS, interval))
             self.stage.tick(time.time())
-            # A new project cannot be asked about until it has been posted.
-            if time.monotonic() - saved >= interval or not self._posts.knows(self.stage.projects):
+            # A new project cannot be asked about until it has been published.
+            if time.monotonic() - saved >= interval or not self._findings.has_projects(
+                self.stage.projects
+            ):
                 saved = time.monotonic()
                 await self.save()
 
     async def _begin(self) -> None:
         findings = self._context.brokers.log(self._context.topics.findings, self.partition)
-        self._posts = FindingsWriter(findings, self.changelog.generation, self._context.url)
+        self._findings = FindingsWriter(findings, self.changelog.generation, self._context.url)
         everything = {
             (name, finding.id): finding
             for name, project in self.stage.projects.items()
             for finding in project.findings.by_id.values()
         }
-        self._posts.draft(self.stage.projects, everything)
+        self._findings.draft(self.stage.projects, everything)
         await super()._begin()
 
     async def _process(self, records: Sequence[Fetched]) -> None:
@@ -259,10 +267,10 @@ class JudgePartition(Partition):
     async def _checkpoint(self) -> int:
         self.stage.tick(time.time())
         checkpoint, offset = self.stage.checkpoint(), self.stage.next_offset
-        self._posts.draft(self.stage.projects, self.stage.take_finding_updates())
+        self._findings.draft(self.stage.projects, self.stage.take_finding_updates())
         await self.changelog.store(checkpoint)
         self.saved_offset = offset
-        await self._posts.publish()
+        await self._findings.publish()
         return checkpoint.size
 
     def _note_gap(self, start: int, first: int) -> None:

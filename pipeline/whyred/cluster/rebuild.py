@@ -1,8 +1,8 @@
 """Starting the state over from the results that Kafka still holds."""
 
 from whyred.events.errors import WhyredError
-from whyred.kafka.admin import Shape, administering
-from whyred.kafka.topics import Topics, default_shapes, group_of
+from whyred.kafka.admin import TopicSpec, administering
+from whyred.kafka.topics import Topics, default_specs, group_of
 from whyred.settings import Settings
 
 
@@ -24,11 +24,11 @@ async def rebuild(servers: str, settings: Settings) -> None:
                 f"stop the workers first: {workers} still in the group {group_of(settings.kafka)} "
                 f"(one that was killed leaves within {settings.kafka.session_seconds:g} s)"
             )
-        shapes = await default_shapes(admin, settings)
+        specs = await default_specs(admin, settings)
         existing = [name for name in topics.derived if name in found]
         for name, config in (await admin.configs(existing)).items():
-            shapes[name] = Shape(shapes[name].partitions, found[name].replication, config.own)
+            specs[name] = TopicSpec(specs[name].partitions, found[name].replication, config.own)
         # One at a time, the layout last: until then it no longer matches, and keeps workers off.
         for name in topics.derived:
             await admin.delete([name])
-            await admin.create({name: shapes[name]})
+            await admin.create({name: specs[name]})

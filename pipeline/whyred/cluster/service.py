@@ -12,7 +12,7 @@ from yarl import URL
 from whyred.cluster.frontend import QUESTION_PATH
 from whyred.cluster.log import Brokers
 from whyred.cluster.partition import WorkerContext
-from whyred.cluster.placement import Layout
+from whyred.cluster.placement import LayoutTopic
 from whyred.cluster.watchdog import Watchdog
 from whyred.cluster.worker import Worker
 from whyred.events.errors import UnavailableError
@@ -37,7 +37,7 @@ log = logging.getLogger(__name__)
 async def run_worker(
     servers: str, settings: Settings, address: Address, advertise: str | None, insecure: bool
 ) -> None:
-    """Until SIGTERM or Ctrl-C. Raises whatever makes the worker fail."""
+    """Run a worker until SIGTERM or Ctrl-C. Raises whatever makes the worker fail."""
     check_exposure(address, settings, insecure)
     stop = stop_signal()
     forbid_automatic_topics()
@@ -48,7 +48,7 @@ async def run_worker(
             settings=settings,
             topics=Topics.of(settings.kafka),
             brokers=brokers,
-            layout=Layout(brokers),
+            layout=LayoutTopic(brokers),
             instruments=Instruments(role="worker"),
             watchdog=Watchdog(stall_seconds),
             restorer=ThreadPoolExecutor(1, "whyred-restore"),
@@ -64,7 +64,7 @@ async def run_worker(
     log.info("stopped")
 
 
-async def _work(worker: Worker, layout: Layout, stop: asyncio.Event) -> None:
+async def _work(worker: Worker, layout: LayoutTopic, stop: asyncio.Event) -> None:
     worker.start()
     worker.failure.add_done_callback(lambda _: stop.set())
     await stop.wait()
@@ -99,7 +99,7 @@ def _web_app(worker: Worker, context: WorkerContext, insecure: bool) -> web.Appl
 
 
 def reachable_url(url: str, servers: str) -> str:
-    """On every interface, the one that faces Kafka stands for the worker: `serve` faces it too."""
+    """Return `url`, with a wildcard host replaced by the address from which Kafka is reached."""
     parsed = URL(url)
     if parsed.host not in _EVERY_INTERFACE:
         return url

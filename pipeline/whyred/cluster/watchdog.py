@@ -7,15 +7,18 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-_LONGEST_HICCUP_SECONDS = 15
+_SLOW_SECONDS = 15
 log = logging.getLogger(__name__)
 
 
 class Watchdog:
-    """It watches from a thread of its own, since the event loop may be what is stuck."""
+    """Ends the process after `stall_seconds` with no progress.
+
+    It watches from a thread of its own, since the event loop may be what is stuck.
+    """
 
     def __init__(self, stall_seconds: float) -> None:
-        self.hiccup_seconds = min(_LONGEST_HICCUP_SECONDS, stall_seconds / 2)
+        self.slow_seconds = min(_SLOW_SECONDS, stall_seconds / 2)
         self.reason = "starting"
         self._stall_seconds = stall_seconds
         self._progressed = time.monotonic()
@@ -44,9 +47,9 @@ class Watchdog:
             del self._waits[wait]
 
     def overdue(self) -> str | None:
-        """The oldest wait, if it has lasted too long."""
+        """Describe the oldest wait, if it has lasted too long."""
         for since, what in self._waits.values():
-            if time.monotonic() - since > self.hiccup_seconds:
+            if time.monotonic() - since > self.slow_seconds:
                 return f"waiting for {what}"
         return None
 

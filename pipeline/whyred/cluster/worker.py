@@ -8,8 +8,8 @@ from contextlib import suppress
 from faust.types import TP
 
 from whyred.cluster.agents import make_app
-from whyred.cluster.checkpoints import Changelog, DeposedError
-from whyred.cluster.faust_patches import Bundle
+from whyred.cluster.checkpoints import Changelog, FencedError
+from whyred.cluster.faust_patches import FetchedBatch
 from whyred.cluster.memory import keep_trimming, release_dropped_state
 from whyred.cluster.partition import DedupPartition, JudgePartition, Partition, WorkerContext
 from whyred.events.errors import UnavailableError
@@ -24,7 +24,10 @@ log = logging.getLogger(__name__)
 
 
 class Worker:
-    """`failure` is set by whatever goes wrong. The process must then end, and save nothing."""
+    """The `PartitionOwner` of one process.
+
+    Whatever goes wrong sets `failure`. The process must then end, and save nothing.
+    """
 
     def __init__(self, context: WorkerContext) -> None:
         self.failure: asyncio.Future[BaseException] = asyncio.get_running_loop().create_future()
@@ -62,11 +65,11 @@ class Worker:
             return "stopping"
         if self._app.rebalancing or not self._app.tables.actives_ready:
             return "joining the other workers"
-        for place, partition in self._partitions.items():
+        for tp, partition in self._partitions.items():
             if not partition.owned:
-                return f"taking over partition {place.partition} of {place.topic}"
-            if self._app.consumer.silence(place) > watchdog.hiccup_seconds:
-                return f"waiting to fetch partition {place.partition} of {place.topic}"
+                return f"taking over partition {tp.partition} of {tp.topic}"
+            if self._app.consumer.seconds_since_fetch(tp) > watchdog.slow_seconds:
+                return f"waiting to fetch partition {tp.partition} of {tp.topic}"
         return watchdog.overdue()
 
     def judge_stages(self) -> list[JudgeStage]:
@@ -74,82 +77,82 @@ class Worker:
             partition.stage for partition in self._owned() if isinstance(partition, JudgePartition)
         ]
 
-    def wanted(self, place: TP) -> int | None:
-        partition = self._partitions.get(place)
+    def wanted(self, tp: TP) -> int | None:
+        partition = self._partitions.get(tp)
         return (
             partition.stage.next_offset
             if partition and partition.owned and not self._stopping
             else None
         )
 
-    def changelog_offset(self, place: TP) -> int:
-        changelog = self._changelog(place)
+    def changelog_offset(self, tp: TP) -> int:
+        changelog = self._changelog(tp)
         return changelog.next_offset if changelog else 0
 
-    def recover(self, bundle: Bundle) -> None:
+    def recover(self, fetch: FetchedBatch) -> None:
         self._context.watchdog.progress()
-        if changelog := self._changelog(bundle.place):
-            changelog.absorb(bundle.start, bundle.records)
+        if changelog := self._changelog(fetch.tp):
+            changelog.absorb(fetch.start, fetch.records)
 
-    def assigned(self, places: set[TP]) -> None:
-        """Partitions that stay ours keep their state."""
-        lost = self._partitions.keys() - places
-        for place in lost:
-            del self._partitions[place]
-            if place in self._ownerships:
-                self._ownerships.pop(place).cancel()
+    def assigned(self, tps: set[TP]) -> None:
+        """Drop the partitions that were lost, and add new ones. The others keep their state."""
+        lost = self._partitions.keys() - tps
+        for tp in lost:
+            del self._partitions[tp]
+            if tp in self._ownerships:
+                self._ownerships.pop(tp).cancel()
         if lost:
             _release_soon()
-        for place in places:
-            if place in self._partitions:
-                self._partitions[place].in_doubt = True
-            elif place.topic in self._kinds and place.partition < self._context.layout.partitions:
-                self._new_partition(place)
+        for tp in tps:
+            if tp in self._partitions:
+                self._partitions[tp].must_confirm_claim = True
+            elif tp.topic in self._kinds and tp.partition < self._context.layout.partitions:
+                self._new_partition(tp)
 
     async def recovered(self) -> None:
-        for place in self._partitions.keys() - self._ownerships.keys():
-            self._ownerships[place] = self._spawn(self._hold(place))
+        for tp in self._partitions.keys() - self._ownerships.keys():
+            self._ownerships[tp] = self._spawn(self._hold(tp))
 
     async def revoking(self) -> None:
         if not self.failure.done():
             await self._hand_over()
 
-    async def take(self, bundle: Bundle) -> None:
-        wanted = self.wanted(bundle.place)
-        if wanted is None or bundle.start > wanted:
-            self._app.consumer.rewind(bundle.place)
+    async def take(self, fetch: FetchedBatch) -> None:
+        wanted = self.wanted(fetch.tp)
+        if wanted is None or fetch.start > wanted:
+            self._app.consumer.rewind(fetch.tp)
         elif not self.failure.done():
-            await self._guarded(self._partitions[bundle.place].take(bundle.start, bundle.records))
+            await self._guarded(self._partitions[fetch.tp].take(fetch.start, fetch.records))
 
-    def _changelog(self, place: TP) -> Changelog | None:
-        partition = self._partitions.get(TP(self._sources[place.topic], place.partition))
+    def _changelog(self, tp: TP) -> Changelog | None:
+        partition = self._partitions.get(TP(self._sources[tp.topic], tp.partition))
         return partition.changelog if partition else None
 
     def _owned(self) -> list[Partition]:
         return [partition for partition in self._partitions.values() if partition.owned]
 
-    def _new_partition(self, place: TP) -> None:
-        self._partitions[place] = self._kinds[place.topic](self._context, place.partition)
+    def _new_partition(self, tp: TP) -> None:
+        self._partitions[tp] = self._kinds[tp.topic](self._context, tp.partition)
 
-    async def _hold(self, place: TP) -> None:
+    async def _hold(self, tp: TP) -> None:
         while True:
-            with suppress(DeposedError):
-                await self._partitions[place].take_over()
-                self._app.consumer.rewind(place)
-                await self._partitions[place].keep()
-            log.warning("another worker has claimed a partition", extra=place._asdict())
-            self._new_partition(place)
+            with suppress(FencedError):
+                await self._partitions[tp].take_over()
+                self._app.consumer.rewind(tp)
+                await self._partitions[tp].run_timers()
+            log.warning("another worker has claimed a partition", extra=tp._asdict())
+            self._new_partition(tp)
             _release_soon()
             # By then the group will have taken it from us, unless the other was the stale one.
             await asyncio.sleep(self._context.settings.kafka.session_seconds)
 
     async def _hand_over(self) -> None:
-        """A last checkpoint spares the next owner some work, but is not worth a long wait."""
+        """Try for a bounded time to store a last checkpoint, which spares the next owner work."""
         if saves := [self._spawn(self._save(partition)) for partition in self._owned()]:
             await asyncio.wait(saves, timeout=_HANDOVER_SECONDS)
 
     async def _save(self, partition: Partition) -> None:
-        with suppress(DeposedError):  # its own next checkpoint is refused too
+        with suppress(FencedError):  # its own next checkpoint is refused too
             await partition.save()
 
     async def _run_app(self) -> None:
@@ -163,8 +166,8 @@ class Worker:
             self._context.watchdog.report(self.unready())
             lags: dict[StageName, int] = {"test": 0, "fleet": 0}
             for partition in self._owned():
-                place = TP(partition.source, partition.partition)
-                lags[partition.name] += self._app.consumer.lag(place, partition.stage.next_offset)
+                tp = TP(partition.source, partition.partition)
+                lags[partition.name] += self._app.consumer.lag(tp, partition.stage.next_offset)
             for name, lag in lags.items():
                 self._context.instruments.set_lag(name, lag)
             await asyncio.sleep(_REPORT_SECONDS)
@@ -180,7 +183,7 @@ class Worker:
             await asyncio.sleep(_VERIFY_SECONDS)
             offsets = {TP(s.source, s.partition): s.saved_offset for s in self._owned()}
             if offsets and not self._app.rebalancing:
-                await self._app.consumer.show_progress(offsets)
+                await self._app.consumer.commit_offsets(offsets)
 
     def _spawn(self, work: Coroutine[None, None, None]) -> "asyncio.Task[None]":
         return asyncio.create_task(self._guarded(work))
@@ -195,5 +198,5 @@ class Worker:
 
 
 def _release_soon() -> None:
-    """Once the tasks that used a partition have ended."""
+    """Free a dropped partition's memory, once the tasks that used it have ended."""
     asyncio.get_running_loop().call_later(1, release_dropped_state)

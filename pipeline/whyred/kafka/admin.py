@@ -11,7 +11,7 @@ from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
 
 from whyred.events.errors import UnavailableError, WhyredError
 from whyred.kafka.connection import client_options, connect, describe
-from whyred.kafka.patches import DescribeTopics, patch_client
+from whyred.kafka.patches import patch_admin, request_metadata
 from whyred.settings.kafka import Kafka
 
 _SETTLE_SECONDS = 60
@@ -19,22 +19,24 @@ _SET_ON_THE_TOPIC = 1
 _MISSING = errors.UnknownTopicOrPartitionError
 
 
-class Description(NamedTuple):
-    """A topic that is deleted and created again has another `id`."""
+class TopicDescription(NamedTuple):
+    """A topic as it exists. One that is deleted and created again has another `id`."""
 
     id: str
     partitions: int
     replication: int
 
 
-class Shape(NamedTuple):
+class TopicSpec(NamedTuple):
+    """What a topic is created with."""
+
     partitions: int
     replication: int
     config: Mapping[str, str]
 
 
-class Config(NamedTuple):
-    """All that is in force for a topic, and the part that is set on the topic itself."""
+class TopicConfig(NamedTuple):
+    """The settings that are in force for a topic, and those set on the topic itself."""
 
     effective: dict[str, str]
     own: dict[str, str]
@@ -47,64 +49,54 @@ class Admin:
     async def brokers(self) -> int:
         return len((await self._metadata([]))["brokers"])
 
-    async def describe(self, names: Collection[str]) -> dict[str, Description]:
-        """Those of the topics that exist."""
+    async def describe(self, names: Collection[str]) -> dict[str, TopicDescription]:
+        """Describe those of the topics that exist."""
         found = {}
         for topic in (await self._metadata(names))["topics"]:
             name, partitions = topic["name"], topic["partitions"]
             _check(topic["error_code"], f"describe the topic {name}", harmless=_MISSING)
             if partitions:
                 replication = len(partitions[0]["replicas"])
-                found[name] = Description(topic["id"], len(partitions), replication)
+                found[name] = TopicDescription(topic["id"], len(partitions), replication)
         return found
 
-    async def configs(self, names: Collection[str]) -> dict[str, Config]:
+    async def configs(self, names: Collection[str]) -> dict[str, TopicConfig]:
         resources = [ConfigResource(ConfigResourceType.TOPIC, name) for name in names]
         configs = {}
         for response in await self._client.describe_configs(resources):
             for code, message, _, name, entries in response.resources:
                 _check(code, f"read the configuration of {name}", message)
                 own = [entry for entry in entries if entry[3] == _SET_ON_THE_TOPIC]
-                configs[name] = Config(_values(entries), _values(own))
+                configs[name] = TopicConfig(_values(entries), _values(own))
         return configs
 
-    async def create(self, shapes: Mapping[str, Shape]) -> None:
-        """Returns once they can be used. One that exists is left as it is."""
+    async def create(self, specs: Mapping[str, TopicSpec]) -> None:
+        """Create topics, and return once they can be used. One that exists is left as it is."""
         topics = [
-            NewTopic(name, shape.partitions, shape.replication, topic_configs=dict(shape.config))
-            for name, shape in shapes.items()
+            NewTopic(name, spec.partitions, spec.replication, topic_configs=dict(spec.config))
+            for name, spec in specs.items()
         ]
         for name, code, message in (await self._client.create_topics(topics)).topic_errors:
             _check(code, f"create the topic {name}", message, errors.TopicAlreadyExistsError)
-        await self._settle(shapes, lambda found: found == len(shapes))
+        await self._wait_for_brokers(specs, lambda found: found == len(specs))
 
     async def delete(self, names: Collection[str]) -> None:
         for name, code in (await self._client.delete_topics(list(names))).topic_error_codes:
             _check(code, f"delete the topic {name}", harmless=_MISSING)
-        await self._settle(names, lambda found: found == 0)
+        await self._wait_for_brokers(names, lambda found: found == 0)
 
     async def members(self, group: str) -> int:
-        """How many consumers a group has."""
+        """Return how many consumers a group has."""
         (response,) = await self._client.describe_consumer_groups([group])
         code, _, _, _, _, members, *_ = response.groups[0]
         _check(code, f"describe the group {group}")
         return len(members)
 
     async def _metadata(self, names: Collection[str], node: int | None = None) -> dict[str, Any]:
-        """From one broker, or from the first that answers."""
-        client = self._client._client
-        known = [broker.nodeId for broker in client.cluster.brokers()]
-        for candidate in known if node is None else [node]:
-            if await client.ready(candidate):
-                try:
-                    response = await client.send(candidate, DescribeTopics(list(names)))
-                except NotImplementedError:
-                    raise WhyredError("whyred needs Kafka 2.8 or later") from None
-                return dict(response.to_object())
-        raise errors.NodeNotReadyError("no broker answers")
+        return await request_metadata(self._client, list(names), node)
 
-    async def _settle(self, names: Collection[str], done: Callable[[int], bool]) -> None:
-        """Wait until every broker has heard. `done` is given how many of the topics one knows."""
+    async def _wait_for_brokers(self, names: Collection[str], done: Callable[[int], bool]) -> None:
+        """Wait until `done` holds for each broker, given how many of the topics it knows."""
         async with asyncio.timeout(_SETTLE_SECONDS):
             for broker in (await self._metadata([]))["brokers"]:
                 while True:
@@ -116,9 +108,9 @@ class Admin:
 
 @asynccontextmanager
 async def administering(servers: str, settings: Kafka) -> AsyncIterator[Admin]:
-    """Within it, whatever goes wrong with Kafka is an UnavailableError."""
+    """Connect an admin client. Within the block, Kafka's errors become UnavailableError."""
     client = AIOKafkaAdminClient(**client_options(servers, settings), request_timeout_ms=20_000)
-    patch_client(client._client)
+    patch_admin(client)
     try:
         await connect(client.start, servers, settings)
         yield Admin(client)

@@ -10,11 +10,10 @@ from typing import Any
 from urllib.parse import parse_qsl, urlsplit
 
 import msgspec
-from aiokafka.conn import collect_hosts, create_conn
 from aiokafka.errors import KafkaConnectionError, KafkaError
-from aiokafka.protocol.metadata import MetadataRequest
 
 from whyred.events.errors import UnavailableError, WhyredError
+from whyred.kafka.patches import probe_broker
 from whyred.settings.kafka import Kafka
 
 _SERVER = re.compile(r"(?P<host>[\w.-]+|\[[0-9A-Fa-f:.]+\])(?::(?P<port>[0-9]{1,5}))?")
@@ -29,7 +28,7 @@ logging.getLogger("aiokafka").addFilter(
 
 
 def parse_servers(servers: str) -> list[str]:
-    """`HOST:PORT` for each broker of a list such as `kafka://one:9092,two`."""
+    """Return `HOST:PORT` for each broker of a list such as `kafka://one:9092,two`."""
     if "@" in servers:
         raise WhyredError(_NO_LOGIN)
     parsed = []
@@ -42,7 +41,7 @@ def parse_servers(servers: str) -> list[str]:
 
 
 def parse_url(url: str, defaults: Kafka | None = None) -> tuple[str, Kafka]:
-    """The brokers and settings in `kafka://one:9092,two:9092/PREFIX?tls=true&sasl=...`.
+    """Return the brokers and settings in `kafka://one:9092,two:9092/PREFIX?tls=true&sasl=...`.
 
     The query takes the keys of the `[kafka]` table.
     """
@@ -61,7 +60,7 @@ def parse_url(url: str, defaults: Kafka | None = None) -> tuple[str, Kafka]:
 
 
 def client_options(servers: str, settings: Kafka) -> dict[str, Any]:
-    """Keyword arguments for any aiokafka client."""
+    """Return the keyword arguments for any aiokafka client."""
     return {"bootstrap_servers": parse_servers(servers), **_connection_options(settings)}
 
 
@@ -73,7 +72,7 @@ async def connect(start: Callable[[], Awaitable[None]], servers: str, settings: 
     except TimeoutError:
         raise UnavailableError(f"Kafka at {servers} does not answer") from None
     except KafkaError as error:
-        cause = await _diagnose(servers, settings) or describe(error)
+        cause = await _find_cause(servers, settings) or describe(error)
         raise UnavailableError(f"cannot connect to Kafka at {servers}: {cause}") from None
 
 
@@ -113,15 +112,10 @@ def _tls_context(settings: Kafka) -> ssl.SSLContext | None:
     return context
 
 
-async def _diagnose(servers: str, settings: Kafka) -> str | None:
-    host, port, _ = collect_hosts(parse_servers(servers)[0])[0]
-    options = _connection_options(settings)
+async def _find_cause(servers: str, settings: Kafka) -> str | None:
+    """Return why the first broker cannot be used, or None if it can."""
     try:
-        connection = await create_conn(host, port, request_timeout_ms=5000, **options)
-        try:
-            await connection.send(MetadataRequest([]))
-        finally:
-            connection.close()
+        await probe_broker(parse_servers(servers)[0], _connection_options(settings))
     except (KafkaConnectionError, ConnectionResetError):
         return "the broker hung up: check `tls`, `sasl` and the client's certificate"
     except ConnectionRefusedError:

@@ -1,25 +1,64 @@
-"""What aiokafka's client lacks. This leans on internals, so aiokafka's version is capped."""
+"""Every patch of aiokafka, and every use of its internals. Its version is capped for their sake.
+
+The first part mends its clients. The second adds a metadata request that returns topic ids.
+"""
 
 import asyncio
+import math
+from contextlib import suppress
 from functools import partial
 from io import BytesIO
-from typing import Any
+from typing import Any, NamedTuple
 
 import aiokafka.client
+import aiokafka.util
+from aiokafka import AIOKafkaConsumer, AIOKafkaProducer
+from aiokafka.admin import AIOKafkaAdminClient
 from aiokafka.client import AIOKafkaClient
-from aiokafka.conn import CloseReason
+from aiokafka.conn import CloseReason, collect_hosts, create_conn
+from aiokafka.errors import KafkaError, NodeNotReadyError
 from aiokafka.protocol.api import Request, RequestStruct, Response
 from aiokafka.protocol.metadata import MetadataRequest
 from aiokafka.protocol.types import Boolean, CompactArray, CompactString, Int16, Int32, Schema
 from aiokafka.structs import BrokerMetadata
 
+from whyred.events.errors import WhyredError
+
+_STOP_SECONDS = 5
+_METADATA = 3
+_STRING = CompactString("utf-8")
+_NO_ID = "00" * 16
+
+
+def define_parse_kafka_version() -> None:
+    """Let Faust's driver load. It imports this name, which aiokafka 0.15 dropped.
+
+    The driver calls it only for old brokers, so it needs no body.
+    """
+    aiokafka.util.parse_kafka_version = None
+
 
 def forbid_automatic_topics() -> None:
-    """For every aiokafka client in the process, so only for processes of our own.
+    """Stop every aiokafka client in the process from creating topics by asking for them.
 
     By default, a broker makes a topic of the wrong kind as soon as a client misses a deleted one.
+    Call this only in whyred's own processes, never in a user's tests.
     """
     aiokafka.client.MetadataRequest = partial(MetadataRequest, allow_auto_topic_creation=False)
+
+
+def patch_admin(admin: AIOKafkaAdminClient) -> None:
+    patch_client(admin._client)
+
+
+def patch_consumer(consumer: AIOKafkaConsumer) -> None:
+    patch_client(consumer._client)
+
+
+def patch_producer(producer: AIOKafkaProducer) -> None:
+    patch_client(producer.client)
+    # It would drop a batch whose partition has had no leader for 40 s.
+    producer._message_accumulator._batch_ttl = math.inf
 
 
 def patch_client(client: AIOKafkaClient) -> None:
@@ -28,7 +67,10 @@ def patch_client(client: AIOKafkaClient) -> None:
 
 
 def _hang_up_on_close(client: AIOKafkaClient) -> None:
-    """A polite end of TLS takes 30 s when the broker owes an answer, as it does to any fetch."""
+    """Make `close` abort its connections.
+
+    An orderly end of TLS takes 30 s when the broker owes an answer, as it does to any fetch.
+    """
     close = client.close
 
     async def hang_up() -> None:
@@ -42,7 +84,11 @@ def _hang_up_on_close(client: AIOKafkaClient) -> None:
 
 
 def _fall_back_on_given_brokers(client: AIOKafkaClient) -> None:
-    """It asks only the brokers that it last heard of: after a restart of all, the first one up."""
+    """Make the client ask the bootstrap servers too after a failed metadata update.
+
+    By itself it asks only the brokers that it last heard of. After a restart of them all, that is
+    just the first one up.
+    """
     cluster = client.cluster
     failed_update = cluster.failed_update
 
@@ -56,9 +102,74 @@ def _fall_back_on_given_brokers(client: AIOKafkaClient) -> None:
     cluster.failed_update = widen
 
 
-_METADATA = 3
-_STRING = CompactString("utf-8")
-_NO_ID = "00" * 16
+async def abort_producer(producer: AIOKafkaProducer) -> None:
+    """Stop a producer and fail what is unconfirmed. Its own `stop` would wait for ever."""
+    sender = producer._sender.sender_task
+    while sender and not sender.done():
+        sender.cancel()
+        await asyncio.wait([sender], timeout=0.05)
+    producer._message_accumulator.fail_all(KafkaError("the producer was closed"))
+    with suppress(KafkaError):
+        await producer.stop()
+
+
+async def stop_consumer(consumer: AIOKafkaConsumer) -> None:
+    """Stop a consumer in bounded time.
+
+    With the brokers away, its own `stop` hangs, or gives up with a stray CancelledError.
+    """
+    await asyncio.gather(asyncio.wait_for(consumer.stop(), _STOP_SECONDS), return_exceptions=True)
+    await consumer._client.close()
+
+
+class FetchState(NamedTuple):
+    """How far a consumer has got with one partition. None stands for what is not known yet."""
+
+    # Offsets between its position and the partition's last stable offset.
+    unfetched: int | None
+    # When a broker last answered a fetch, in seconds since 1970.
+    answered_at: float | None
+
+
+def fetch_state(consumer: AIOKafkaConsumer, topic_partition: tuple[str, int]) -> FetchState:
+    """Return the state without waiting, also for a partition that is not assigned."""
+    subscription = consumer._subscription.subscription
+    assignment = subscription and subscription.assignment
+    if not (state := assignment and assignment.state_value(topic_partition)):
+        return FetchState(None, None)
+    return FetchState(
+        max(0, (state.lso or 0) - int(state.position)) if state.has_valid_position else None,
+        state.timestamp / 1000 if state.timestamp else None,
+    )
+
+
+async def probe_broker(server: str, options: dict[str, Any]) -> None:
+    """Make one request to `HOST:PORT`, and raise the error that a client would only log."""
+    host, port, _ = collect_hosts(server)[0]
+    connection = await create_conn(host, port, request_timeout_ms=5000, **options)
+    try:
+        await connection.send(MetadataRequest([]))
+    finally:
+        connection.close()
+
+
+async def request_metadata(
+    admin: AIOKafkaAdminClient, topics: list[str], node: int | None = None
+) -> dict[str, Any]:
+    """Describe the brokers and these topics, with their ids. It never creates a topic.
+
+    It asks the broker `node`, or else the first that is ready. Raises KafkaError if none is.
+    """
+    client = admin._client
+    known = [broker.nodeId for broker in client.cluster.brokers()]
+    for candidate in known if node is None else [node]:
+        if await client.ready(candidate):
+            try:
+                response = await client.send(candidate, _DescribeTopics(topics))
+            except NotImplementedError:
+                raise WhyredError("whyred needs Kafka 2.8 or later") from None
+            return dict(response.to_object())
+    raise NodeNotReadyError("no broker answers")
 
 
 class _Uuid:
@@ -95,7 +206,7 @@ _TOPIC = _fields(
 )
 
 
-class _Response(Response):  # type: ignore[misc]
+class _MetadataResponse(Response):  # type: ignore[misc]
     API_KEY, API_VERSION = _METADATA, 10
     SCHEMA = _fields(
         throttle_time_ms=Int32,
@@ -107,9 +218,9 @@ class _Response(Response):  # type: ignore[misc]
     )
 
 
-class _Request(RequestStruct):  # type: ignore[misc]
+class _MetadataRequest(RequestStruct):  # type: ignore[misc]
     API_KEY, API_VERSION = _METADATA, 10
-    RESPONSE_TYPE = _Response
+    RESPONSE_TYPE = _MetadataResponse
     SCHEMA = _fields(
         topics=CompactArray(_fields(id=_Uuid, name=_STRING)),
         create_missing=Boolean,
@@ -118,13 +229,13 @@ class _Request(RequestStruct):  # type: ignore[misc]
     )
 
 
-class DescribeTopics(Request[_Request]):  # type: ignore[misc]
-    """It never creates a topic, whatever the broker's `auto.create.topics.enable`."""
+class _DescribeTopics(Request[_MetadataRequest]):  # type: ignore[misc]
+    """Version 10 of the Metadata request, the first that returns topic ids."""
 
     API_KEY = _METADATA
 
     def __init__(self, names: list[str]) -> None:
         self._names = names
 
-    def build(self, request_struct_class: type[_Request]) -> _Request:
+    def build(self, request_struct_class: type[_MetadataRequest]) -> _MetadataRequest:
         return request_struct_class([(_NO_ID, name) for name in self._names], False, False, False)

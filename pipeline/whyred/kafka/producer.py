@@ -40,7 +40,7 @@ class ResultProducer:
         await self.stop()
 
     async def start(self) -> None:
-        """Raises WhyredError now, rather than at the first `send`, if the topic is out of reach."""
+        """Connect now, not at the first `send`. Raises WhyredError if the topic is out of reach."""
         await self._connected()
 
     async def stop(self) -> None:

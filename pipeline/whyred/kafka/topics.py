@@ -1,15 +1,14 @@
-"""Our topics: their names, how they are made, and what one made by someone else must be like."""
+"""Our topics: their names, creating them, and checking those that an administrator made."""
 
-import asyncio
 import logging
-from contextlib import suppress
 from typing import NamedTuple, Self
 
 from aiokafka.errors import KafkaError
 
 from whyred.events.errors import UnavailableError, WhyredError
 from whyred.events.times import DAY, MINUTE, span_seconds
-from whyred.kafka.admin import Admin, Description, Shape, administering
+from whyred.kafka.admin import Admin, TopicDescription, TopicSpec, administering
+from whyred.retry import Retry, RetryPolicy
 from whyred.settings import Settings
 from whyred.settings.kafka import Kafka
 
@@ -17,7 +16,7 @@ log = logging.getLogger(__name__)
 
 # Every record that we write fits a broker's default limit.
 MESSAGE_BYTES = 1_000_000
-_RETRIES = 4
+_RETRY = RetryPolicy(tries=5, first_pause=1, longest_pause=1)
 
 # A changelog is read whole at each takeover, so the part not yet compacted must stay short.
 _COMPACTED = {
@@ -47,12 +46,12 @@ class Topics(NamedTuple):
 
     @property
     def aligned(self) -> tuple[str, ...]:
-        """Those that have the same number of partitions."""
+        """The topics that have the same number of partitions."""
         return self.results, self.test_changelog, self.evidence, self.fleet_changelog, self.findings
 
     @property
     def derived(self) -> tuple[str, ...]:
-        """Those that can be computed again from the results."""
+        """The topics that can be computed again from the results."""
         return *self.aligned[1:], self.layout
 
 
@@ -60,26 +59,28 @@ def group_of(settings: Kafka) -> str:
     return f"{settings.prefix}-workers"
 
 
-async def ensure_topics(servers: str, settings: Settings) -> dict[str, Description]:
+async def ensure_topics(servers: str, settings: Settings) -> dict[str, TopicDescription]:
     """Create the topics that are missing, and verify them all. Raises WhyredError."""
     async with administering(servers, settings.kafka) as admin:
         # Brokers learn one by one of a topic that another process has just created.
-        for _ in range(_RETRIES):
-            with suppress(UnavailableError, KafkaError):
+        retry = Retry(_RETRY)
+        while True:
+            try:
                 return await _ensure(admin, settings)
-            await asyncio.sleep(0.5)
-        return await _ensure(admin, settings)
+            except (UnavailableError, KafkaError):
+                if not await retry.wait_async():
+                    raise
 
 
-async def _ensure(admin: Admin, settings: Settings) -> dict[str, Description]:
+async def _ensure(admin: Admin, settings: Settings) -> dict[str, TopicDescription]:
     topics = Topics.of(settings.kafka)
     # The results topic goes first, as the others take its number of partitions.
     for names in ([topics.results], topics):
         found = await admin.describe(names)
         if missing := [name for name in names if name not in found]:
-            shapes = await default_shapes(admin, settings)
-            await admin.create({name: shapes[name] for name in missing})
-            copies = shapes[topics.results].replication
+            specs = await default_specs(admin, settings)
+            await admin.create({name: specs[name] for name in missing})
+            copies = specs[topics.results].replication
             log.info("created topics", extra={"topics": missing, "replication": copies})
     wanted = _configs(settings)
     for name, config in (await admin.configs(topics)).items():
@@ -89,14 +90,14 @@ async def _ensure(admin: Admin, settings: Settings) -> dict[str, Description]:
     return found
 
 
-async def default_shapes(admin: Admin, settings: Settings) -> dict[str, Shape]:
+async def default_specs(admin: Admin, settings: Settings) -> dict[str, TopicSpec]:
     topics = Topics.of(settings.kafka)
     results = (await admin.describe([topics.results])).get(topics.results)
     partitions = results.partitions if results else settings.kafka.partitions
     replication = settings.kafka.replication or min(3, await admin.brokers())
     safety = {"min.insync.replicas": "2"} if replication >= 3 else {}
     return {
-        name: Shape(partitions if name in topics.aligned else 1, replication, config | safety)
+        name: TopicSpec(partitions if name in topics.aligned else 1, replication, config | safety)
         for name, config in _configs(settings).items()
     }
 

@@ -1,7 +1,6 @@
 """An idempotent producer that waits for every in-sync replica."""
 
 import asyncio
-import math
 from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any, NamedTuple
@@ -11,7 +10,7 @@ from aiokafka.errors import KafkaError, KafkaTimeoutError
 
 from whyred.events.errors import UnavailableError
 from whyred.kafka.connection import client_options, connect, describe
-from whyred.kafka.patches import patch_client
+from whyred.kafka.patches import abort_producer, patch_producer
 from whyred.kafka.topics import MESSAGE_BYTES
 from whyred.settings.kafka import Kafka
 
@@ -38,9 +37,7 @@ class Writer:
             metadata_max_age_ms=30_000,
             retry_backoff_ms=250,
         )
-        patch_client(self._producer.client)
-        # It would drop a batch whose partition has had no leader for 40 s.
-        self._producer._message_accumulator._batch_ttl = math.inf
+        patch_producer(self._producer)
 
     async def start(self) -> None:
         try:
@@ -50,14 +47,8 @@ class Writer:
             raise
 
     async def close(self) -> None:
-        """Give up on whatever is unconfirmed: aiokafka's `stop` would wait for it for ever."""
-        sender = self._producer._sender.sender_task
-        while sender and not sender.done():
-            sender.cancel()
-            await asyncio.wait([sender], timeout=0.05)
-        self._producer._message_accumulator.fail_all(KafkaError("the producer was closed"))
-        with suppress(KafkaError):
-            await self._producer.stop()
+        """Stop at once. Whatever is unconfirmed fails."""
+        await abort_producer(self._producer)
 
     async def partitions(self, topic: str) -> int:
         try:
@@ -89,6 +80,6 @@ class Writer:
 
 
 def _mark_as_seen(confirmation: "asyncio.Future[object]") -> None:
-    """Only the first error is raised, and asyncio would log each of the others."""
+    """Keep asyncio from logging a failed send. `append` raises only the first."""
     if not confirmation.cancelled():
         confirmation.exception()
