@@ -9,7 +9,7 @@ import pytest
 from tests.support.collector import Collector
 from whyred.retry import RetryPolicy
 from whyred.runner.context.job import Context
-from whyred.runner.delivery.run_state import RunState, key_of
+from whyred.runner.delivery.run_state import SharedRunState, key_of
 from whyred.runner.delivery.spool import Spool
 from whyred.runner.delivery.uploader import flush
 
@@ -38,7 +38,7 @@ def test_its_journals_are_delivered(spool):
 
 
 def test_the_state_of_its_runs_is_read(spool):
-    with closing(RunState(spool, Context(project="ops", run="1", host="gpu-7"))) as run_state:
+    with closing(SharedRunState(spool, Context(project="ops", run="1", host="gpu-7"))) as run_state:
         assert run_state.claim([key_of("kernels", "add", ""), key_of("kernels", "new", "")]) == [
             2,
             1,

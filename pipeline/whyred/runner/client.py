@@ -18,7 +18,7 @@ from whyred.events.wire import event_from_fields
 from whyred.runner.context.devices import visible_devices
 from whyred.runner.context.job import detect_context
 from whyred.runner.delivery.producer import Producer
-from whyred.runner.delivery.recovery import RunningTest
+from whyred.runner.delivery.recovery import StartedTest
 from whyred.runner.delivery.spool import Spool
 from whyred.runner.recording import Notes, Recorder, current
 
@@ -198,7 +198,7 @@ class Client:
             if not producer:
                 return ""
             key = producer.number(result)
-            producer.mark(key, RunningTest.of(result))
+            producer.mark(key, StartedTest.of(result))
             return key
 
     def _finish(self, result: Result, key: str, notes: Notes) -> None:

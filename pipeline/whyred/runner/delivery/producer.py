@@ -12,8 +12,8 @@ from whyred.events.wire import encode_event, encode_json
 from whyred.retry import RetryPolicy
 from whyred.runner.context.job import Context
 from whyred.runner.delivery.masking import Masker
-from whyred.runner.delivery.recovery import JournalHeader, RunningTest
-from whyred.runner.delivery.run_state import RunState, key_of
+from whyred.runner.delivery.recovery import JournalHeader, StartedTest
+from whyred.runner.delivery.run_state import SharedRunState, key_of
 from whyred.runner.delivery.spool import Spool
 from whyred.runner.delivery.uploader import JOB_WAIT, DeliveryReport, Outbox, wait_policy
 from whyred.runner.variables import PARENT, labels_from, number_from
@@ -53,7 +53,7 @@ class Producer:
         header = encode_json(JournalHeader(self.fields, self.name, self.parent))
         self._outbox = Outbox(url, token, self.spool, self.wait_policy(JOB_WAIT), header)
         self.url = self._outbox.url
-        self.run_state = RunState(self.spool, self.context, self.parent)
+        self.run_state = SharedRunState(self.spool, self.context, self.parent)
 
     @property
     def in_own_process(self) -> bool:
@@ -84,7 +84,7 @@ class Producer:
         result.measurements = tuple(Measurement(**fields) for fields in notes["measurements"])
         result.labels = {name: self.mask(text) for name, text in notes["labels"].items()} or None
 
-    def mark(self, key: str, test: RunningTest) -> None:
+    def mark(self, key: str, test: StartedTest) -> None:
         """Mark a test as running. If the process dies before `emit`, it is reported as a crash."""
         self._outbox.buffer.mark(f"{key}.{test.repeat}".encode(), encode_json(test))
 

@@ -8,7 +8,7 @@ import msgspec
 from whyred.events.model import Outcome, Result, RunEnd
 from whyred.events.wire import encode_event
 from whyred.runner.context.job import Context
-from whyred.runner.delivery.run_state import RunState, key_of
+from whyred.runner.delivery.run_state import SharedRunState, key_of
 from whyred.runner.delivery.spool import MARK, Journal, Spool, segments, whole_lines
 
 # A death is dated by the last heartbeat, which is up to this much earlier.
@@ -23,7 +23,7 @@ class JournalHeader(msgspec.Struct):
     parent: str
 
 
-class RunningTest(msgspec.Struct, omit_defaults=True, gc=False):
+class StartedTest(msgspec.Struct, omit_defaults=True, gc=False):
     """A test that has started, and the time limit at which its process will be ended."""
 
     suite: str
@@ -78,12 +78,12 @@ def _close(journal: Journal, spool: Spool, header: JournalHeader) -> None:
         )
         file.truncate(data.rfind(b"\n") + 1)
         file.write(b"\n".join([*map(encode_event, crashes), encode_event(end), b""]))
-    with closing(RunState(spool, context, header.parent)) as run_state:
+    with closing(SharedRunState(spool, context, header.parent)) as run_state:
         for crash in crashes:
             run_state.note("failed", key_of(crash.suite, crash.test, crash.variant))
 
 
-def _crash(test: RunningTest, context: dict[str, str], moment: float) -> Result:
+def _crash(test: StartedTest, context: dict[str, str], moment: float) -> Result:
     ending = {
         "outcome": test.outcome_of_death(moment),
         "time": max(moment, test.started),
@@ -93,7 +93,7 @@ def _crash(test: RunningTest, context: dict[str, str], moment: float) -> Result:
     return msgspec.convert(context | msgspec.structs.asdict(test) | ending, Result)
 
 
-def _replay(lines: list[bytes]) -> tuple[list[bytes], list[RunningTest]]:
+def _replay(lines: list[bytes]) -> tuple[list[bytes], list[StartedTest]]:
     events, marks = [], {}
     for line in lines:
         if line.startswith(MARK):
@@ -101,4 +101,4 @@ def _replay(lines: list[bytes]) -> tuple[list[bytes], list[RunningTest]]:
             marks[key] = mark
         else:
             events.append(line)
-    return events, [msgspec.json.decode(mark, type=RunningTest) for mark in marks.values() if mark]
+    return events, [msgspec.json.decode(mark, type=StartedTest) for mark in marks.values() if mark]

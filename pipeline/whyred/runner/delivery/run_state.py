@@ -28,7 +28,7 @@ def key_of(*names: str) -> str:
     return blake2b("\x1f".join(names).encode(errors="replace"), digest_size=8).hexdigest()
 
 
-class RunState:
+class SharedRunState:
     """Counts of each kind of note, by key. After a disk error it counts in memory only."""
 
     def __init__(self, spool: Spool, context: Context, parent: str = "") -> None:

@@ -8,7 +8,7 @@
         000000000000.ndjson   a segment: events, one a line. Its name counts the events before it
         sent                  a segment's name and an offset in it: all before that is delivered
 
-In a segment, a line `#KEY TEST` marks a test as running (`recovery.RunningTest`), and `#KEY`
+In a segment, a line `#KEY TEST` marks a test as running (`recovery.StartedTest`), and `#KEY`
 removes the mark. Each version of the format has a folder of its own, so releases can share a host.
 """
 

@@ -1,4 +1,4 @@
-"""RunningTest the server's quarantined tests without letting them fail the job."""
+"""StartedTest the server's quarantined tests without letting them fail the job."""
 
 from collections.abc import Generator, Iterable
 
@@ -8,11 +8,10 @@ from whyred.runner.context.job import Context
 from whyred.runner.delivery.http import get_json
 from whyred.runner.pytest.results import EXCUSED, name_of
 
-# A suite, and a test in it.
-QuarantinedTest = tuple[str, str]
+SuiteAndTest = tuple[str, str]
 
 
-def fetch_quarantined(url: str, context: Context, timeout: float) -> list[QuarantinedTest]:
+def fetch_quarantined(url: str, context: Context, timeout: float) -> list[SuiteAndTest]:
     """Return the quarantined tests that apply to this context. Raises WhyredError."""
     # A test that is broken only on another branch or platform must still count here.
     scope = {"branch": context.target or context.branch, "platform": context.platform}
@@ -28,7 +27,7 @@ def fetch_quarantined(url: str, context: Context, timeout: float) -> list[Quaran
 class Quarantine:
     """pytest sees a quarantined test's failure as an expected one. The server gets `fail`."""
 
-    def __init__(self, names: Iterable[QuarantinedTest]) -> None:
+    def __init__(self, names: Iterable[SuiteAndTest]) -> None:
         self._names = {(suite, test) for suite, test in names}
 
     # Outermost, so that it sees what the other plugins made of the report.

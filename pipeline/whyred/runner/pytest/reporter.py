@@ -19,7 +19,7 @@ from whyred.runner.delivery.transport import is_kafka
 from whyred.runner.delivery.uploader import JOB_WAIT
 from whyred.runner.pytest.causes import explain
 from whyred.runner.pytest.probe import Probe
-from whyred.runner.pytest.quarantine import QuarantinedTest, fetch_quarantined
+from whyred.runner.pytest.quarantine import SuiteAndTest, fetch_quarantined
 from whyred.runner.pytest.results import ResultBuilder
 
 if TYPE_CHECKING:
@@ -52,13 +52,13 @@ class Reporter:
         self.fault = ""
         self._results = ResultBuilder(self.producer, probe, retrying=config.getoption("lf", False))
         probe.on_change = self._update_mark
-        self._quarantined: list[QuarantinedTest] = []
+        self._quarantined: list[SuiteAndTest] = []
         self._collected = False
         self._closed = False
         self._causes: list[str] = []
         self._warnings: list[str] = []
 
-    def load_quarantine(self) -> list[QuarantinedTest]:
+    def load_quarantine(self) -> list[SuiteAndTest]:
         """Fetch the quarantined tests. With no answer there are none, so no failure is hidden."""
         producer, started = self.producer, clock.now()
         seconds = producer.wait_policy(_QUARANTINE_WAIT).seconds

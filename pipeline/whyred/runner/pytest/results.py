@@ -12,7 +12,7 @@ from whyred.events import limits
 from whyred.events.model import FAILURES, Outcome, Result
 from whyred.readers.naming import fit_name, split_node_id
 from whyred.runner.delivery.producer import Producer
-from whyred.runner.delivery.recovery import RunningTest
+from whyred.runner.delivery.recovery import StartedTest
 from whyred.runner.delivery.run_state import key_of
 from whyred.runner.pytest.probe import FACTS, Probe
 
@@ -93,7 +93,7 @@ class _PendingTest:
     """A test that has its `repeat`, and no final result yet."""
 
     key: str
-    running: RunningTest
+    running: StartedTest
 
 
 class ResultBuilder:
@@ -127,7 +127,7 @@ class ResultBuilder:
                 continue
             suite, name = name_of(node_id)
             key = key_of(suite, name, variant)
-            self._tests[node_id] = test = _PendingTest(key, RunningTest(suite, name, 0, variant))
+            self._tests[node_id] = test = _PendingTest(key, StartedTest(suite, name, 0, variant))
             if key in failed and run_state.total("claimed")[key] == 1:
                 test.running.attempt = failed[key] + 1
             else:

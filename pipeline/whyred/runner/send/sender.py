@@ -13,7 +13,7 @@ from whyred.events.wire import encode_event
 from whyred.retry import RetryPolicy
 from whyred.runner.context.job import Context
 from whyred.runner.delivery.masking import Masker
-from whyred.runner.delivery.run_state import RunState
+from whyred.runner.delivery.run_state import SharedRunState
 from whyred.runner.delivery.spool import Spool
 from whyred.runner.delivery.uploader import BATCH_LINES, DeliveryReport, Outbox
 from whyred.runner.send.run_ends import RunEnds
@@ -69,7 +69,7 @@ def _streamed(spool: Spool, context: Context) -> Counter[str]:
     """Return how often the plugin or `whyred run` has reported each test of this run."""
     if not context.run:
         return Counter()
-    with closing(RunState(spool, context)) as run_state:
+    with closing(SharedRunState(spool, context)) as run_state:
         return run_state.total("claimed")
 
 
