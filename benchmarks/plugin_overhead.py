@@ -88,7 +88,7 @@ def report_on(suite: Path, url: str, rounds: int) -> None:
     command = (*OFF, "--whyred", url)
     measured = pairs(command, suite, rounds)
     seconds = median(plain.wall for plain, _ in measured)
-    print(f"On, {MODULES * TESTS_A_MODULE:,} empty tests ({seconds:.1f} s without; target 5%):")
+    print(f"On, {MODULES * TESTS_A_MODULE:,} empty tests ({seconds:.1f} s without):")
     for name in Cost._fields:
         added = sorted(getattr(ours, name) / getattr(plain, name) - 1 for plain, ours in measured)
         print(f"  {name:<12} {median(added):+.1%} (rounds: {added[0]:+.1%} to {added[-1]:+.1%})")
@@ -101,14 +101,14 @@ def report_on(suite: Path, url: str, rounds: int) -> None:
 def report_off(suite: Path, rounds: int) -> None:
     measured = pairs(OFF, suite, rounds)
     milliseconds = 1000 * median(plain.cpu for plain, _ in measured)
-    print(f"Off, one test ({milliseconds:.0f} ms without; target 10 ms):")
+    print(f"Off, one test ({milliseconds:.0f} ms without):")
     for name in Cost._fields:
         added = median(getattr(ours, name) - getattr(plain, name) for plain, ours in measured)
         print(f"  {name:<12} {1000 * added:+.1f} ms")
 
 
 def report_delays(suite: Path) -> None:
-    print("How much later a job ends (target 5 s):")
+    print("How much later a job ends:")
     # The system accepts connections for it, and nobody ever reads them.
     with socket.create_server((LOOPBACK, 0), backlog=64) as silent:
         for state, port in (("down", free_port()), ("silent", silent.getsockname()[1])):

@@ -9,7 +9,8 @@ from tests.support.programs import require
 from tests.support.server import Server
 from tests.support.waiting import wait_for
 from tools.stack.kafka import create_topic
-from whyred import Client
+from whyred import Client, WhyredError
+from whyred.runner.delivery.transport import open_transport
 
 pytestmark = pytest.mark.slow
 
@@ -113,3 +114,9 @@ def test_straight_to_kafka(job, monkeypatch, kafka_servers, kafka_prefix):
     assert sorted((event["run"], event.get("outcome", "end")) for event in events) == [
         (run, outcome) for run in ("early", "late") for outcome in ("end", "fail", "pass")
     ]
+
+
+def test_a_refusal_that_comes_before_a_large_body_is_read_still_arrives(server):
+    transport = open_transport(server.url, "wrong", timeout=60)
+    with pytest.raises(WhyredError, match=r"^HTTP 401"):
+        transport.send([secrets.token_hex(500).encode() for _ in range(20_000)])
