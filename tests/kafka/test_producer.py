@@ -95,5 +95,5 @@ async def test_a_send_fails_in_time_while_the_broker_is_away_and_works_once_it_i
 
 
 def test_it_loads_neither_numpy_nor_faust():
-    program = "import sys, whyred.broker.producer; print({'numpy', 'faust'} & set(sys.modules))"
+    program = "import sys, whyred.kafka.producer; print({'numpy', 'faust'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", program], text=True) == "set()\n"

@@ -100,8 +100,9 @@ def test_threads_share_a_client_and_keep_their_measurements_apart(collector):
 
 
 def test_a_name_with_undecodable_bytes_is_kept(collector):
-    with Client() as client, client.test("caf\udce9"):
+    with Client(branch="th\udce9") as client, client.test("caf\udce9"):
         pass
+    assert collector.results[0]["branch"] == "th?"
     assert collector.outcomes == [("caf?", "pass")]
 
 

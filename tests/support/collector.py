@@ -19,7 +19,29 @@ class Post(NamedTuple):
     events: list
 
 
-class Collector:
+class LoopbackServer:
+    """Serves from a thread within a `with` block. Handlers find it as `self.server.owner`."""
+
+    def __init__(self, port, handler, tls=None):
+        self._server = ThreadingHTTPServer(("127.0.0.1", port), handler)
+        self._server.owner = self
+        self._server.handle_error = lambda *_: None
+        if tls:
+            self._server.socket = tls.wrap_socket(self._server.socket, server_side=True)
+        self.port = self._server.server_port
+        self.address = f"127.0.0.1:{self.port}"
+        self.url = f"{'https' if tls else 'http'}://{self.address}"
+
+    def __enter__(self):
+        threading.Thread(target=self._server.serve_forever, args=(0.02,), daemon=True).start()
+        return self
+
+    def __exit__(self, *_):
+        self._server.shutdown()
+        self._server.server_close()
+
+
+class Collector(LoopbackServer):
     """`refuse(events)` may return a (status, JSON, headers) to answer a POST with."""
 
     def __init__(self, port=0, tls=None):
@@ -30,22 +52,11 @@ class Collector:
         # A path's JSON.
         self.answers = {}
         self._closing = threading.Event()
-        self._http = ThreadingHTTPServer(("127.0.0.1", port), _Handler)
-        self._http.collector = self
-        self._http.handle_error = lambda *_: None
-        self.port = self._http.server_port
-        self.url = f"{'https' if tls else 'http'}://127.0.0.1:{self.port}"
-        if tls:
-            self._http.socket = tls.wrap_socket(self._http.socket, server_side=True)
-
-    def __enter__(self):
-        threading.Thread(target=self._http.serve_forever, args=(0.02,), daemon=True).start()
-        return self
+        super().__init__(port, _Handler, tls)
 
     def __exit__(self, *_):
         self._closing.set()
-        self._http.shutdown()
-        self._http.server_close()
+        super().__exit__()
 
     @property
     def results(self):
@@ -90,21 +101,21 @@ class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         body = self.rfile.read(int(self.headers["Content-Length"]))
         if self._is_listening():
-            self._answer(*self.server.collector._take(self.path, dict(self.headers), body))
+            self._answer(*self.server.owner._take(self.path, dict(self.headers), body))
 
     def do_GET(self):
         if self._is_listening():
-            answer = self.server.collector.answers.get(urlsplit(self.path).path)
+            answer = self.server.owner.answers.get(urlsplit(self.path).path)
             self._answer(200 if answer else 403, answer or {"error": "may not read"}, {})
 
     def log_message(self, *_):
         pass
 
     def _is_listening(self):
-        if self.server.collector.silent:
-            self.server.collector._closing.wait()
-        self.close_connection |= self.server.collector._closing.is_set()
-        return not self.server.collector._closing.is_set()
+        if self.server.owner.silent:
+            self.server.owner._closing.wait()
+        self.close_connection |= self.server.owner._closing.is_set()
+        return not self.server.owner._closing.is_set()
 
     def _answer(self, status, fields, headers):
         body = json.dumps(fields).encode()
