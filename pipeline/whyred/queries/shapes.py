@@ -127,10 +127,7 @@ def describe_findings(findings: Iterable[Finding]) -> list[PublicFinding]:
     return [describe_finding(finding) for finding in in_order(findings)]
 
 
-@schema_name("Attempt")
-class AttemptOutline(Struct, gc=False):
-    """One attempt of one test."""
-
+class _AttemptFields(Struct, gc=False):
     run: str
     suite: str
     test: str
@@ -142,6 +139,12 @@ class AttemptOutline(Struct, gc=False):
     time: Timestamp
     attempt: Count
     outcome: Outcome
+
+
+@schema_name("Attempt")
+class AttemptOutline(_AttemptFields):
+    """One attempt of one test."""
+
     duration: float | None
 
 
@@ -180,22 +183,11 @@ def describe_results(store: ResultStore, rows: Rows) -> list[AttemptOutline]:
 
 
 @schema_name("Failure")
-class ExplainedFailure(Struct, gc=False):
+class ExplainedFailure(_AttemptFields):
     """One failed attempt, with its cause as known now. Only a run's has the optional keys."""
 
     id: Annotated[str | None, Meta(description="The producer's own label.")]
-    run: str
-    suite: str
-    test: str
-    variant: str
-    host: str
-    devices: list[str]
-    worker: str
-    change: ChangeName
-    time: Timestamp
-    attempt: Count
     repeat: Count
-    outcome: Outcome
     message: str
     labels: dict[str, str]
     cause: Annotated[str, Meta(description="broken, flaky, host, change, fleet or unknown.")]
