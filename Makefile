@@ -1,5 +1,11 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# More test processes than cores, since many tests wait for servers.
+JOBS ?= $(shell expr $$(getconf _NPROCESSORS_ONLN) + 3)
+PARALLEL = --numprocesses $(JOBS) --maxprocesses 12 --shared-kafka
+
+# Tests start hundreds of processes, which would each compile all that they import.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: run test quick lint stack bench accuracy faults generate
 
@@ -8,10 +14,10 @@ run: .venv/.plain
 
 test: .venv/.dev
 	$(BIN)/python -m tools.stack install
-	$(BIN)/pytest
+	$(BIN)/pytest $(PARALLEL)
 
 quick: .venv/.dev
-	$(BIN)/pytest -m "not slow" -n auto
+	$(BIN)/pytest -m "not slow and not long" --numprocesses auto
 
 lint: .venv/.dev
 	$(BIN)/ruff check .
@@ -28,7 +34,12 @@ bench: .venv/.dev
 accuracy: .venv/.dev
 	$(BIN)/python -m benchmarks.accuracy $(ARGS)
 
+# With ARGS, only the fault tool runs.
 faults: .venv/.dev
+ifeq ($(ARGS),)
+	$(BIN)/python -m tools.stack install
+	$(BIN)/pytest -m long $(PARALLEL)
+endif
 	$(BIN)/python -m tools.faults $(ARGS)
 
 generate: .venv/.dev

@@ -5,10 +5,36 @@ from hypothesis import settings
 
 from tests.support.app import gateway  # noqa: F401
 from tests.support.judge_errors import logged_judge_errors  # noqa: F401
-from tests.support.kafka import kafka_prefix, kafka_servers  # noqa: F401
+from tests.support.kafka import kafka_prefix, kafka_servers, share_a_broker  # noqa: F401
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
+
+# A broker of the tests lives too briefly to gain from Java's optimising compiler.
+os.environ.setdefault("WHYRED_TEST_JAVA_OPTIONS", "-XX:TieredStopAtLevel=1")
+
+# The folders with the longest files.
+START_FIRST = ("faults", "end_to_end", "cluster", "release")
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--shared-kafka", action="store_true", help="Start one broker for all of xdist's workers."
+    )
+
+
+def pytest_xdist_setupnodes(config):
+    if config.getoption("shared_kafka"):
+        share_a_broker(config)
+
+
+def pytest_collection_modifyitems(config, items):
+    """In parallel, start the slow files first, so that the quick ones even out the end."""
+    if hasattr(config, "workerinput"):
+        slow = {item.path for item in items if item.get_closest_marker("slow")}
+        items.sort(
+            key=lambda item: (item.path.parent.name not in START_FIRST, item.path not in slow)
+        )
 
 
 @pytest.fixture(autouse=True)

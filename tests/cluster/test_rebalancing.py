@@ -8,17 +8,19 @@ from aiokafka import AIOKafkaConsumer, TopicPartition
 
 from tests.cluster.results import Stream, open_findings, runs_of
 from tests.support.cluster import Cluster, counted, wait_for_count
+from tests.support.forms import short_and_long
 from tests.support.waiting import wait_for
 from whyred.kafka.topics import group_of
 
 pytestmark = pytest.mark.slow
 
 
-def test_counts_end_exact_after_ten_rounds_of_joining_leaving_and_dying(cluster):
+@pytest.mark.parametrize("rounds", short_and_long([4, 10], short=[4]))
+def test_counts_end_exact_after_rounds_of_joining_leaving_and_dying(cluster, rounds):
     chance = random.Random(1)
     server, workers = cluster.serve(), [cluster.worker()]
     with Stream(server) as stream:
-        for round_number in range(10):
+        for round_number in range(rounds):
             workers.append(cluster.worker())
             stream.wait_for_more()
             leaver = workers.pop(chance.randrange(len(workers)))

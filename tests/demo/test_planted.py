@@ -2,6 +2,7 @@ import pytest
 
 from tests.support.accelerators import send
 from tests.support.events import NOW, Stages
+from tests.support.forms import short_and_long
 from whyred.demo import PLANTED, PROJECT, events, history
 from whyred.events.times import DAY
 from whyred.events.wire import decode_lines, encode_event
@@ -53,7 +54,7 @@ def test_the_history_is_valid_in_order_and_fixed_by_its_seed():
     assert past == history(NOW, seed=3) != history(NOW, seed=4)
 
 
-@pytest.mark.parametrize("seed", [1, 2, 3, 4, 5])
+@pytest.mark.parametrize("seed", short_and_long([1, 2, 3, 4, 5], short=[1]))
 def test_sent_at_once_it_raises_each_planted_finding_and_no_other(seed):
     stages, past = Stages(), history(NOW, seed)
     for start in range(0, len(past), 10_000):
@@ -62,7 +63,7 @@ def test_sent_at_once_it_raises_each_planted_finding_and_no_other(seed):
     assert (missing(findings), false(findings)) == ([], [])
 
 
-@pytest.mark.parametrize("seed", [1, 6])
+@pytest.mark.parametrize("seed", short_and_long([1, 6], short=[6]))
 def test_played_through_it_ends_the_same_and_then_the_outage_closes(seed):
     later = []
     for event in events(NOW, seed):

@@ -120,9 +120,8 @@ def image(tmp_path_factory):
                 shutil.copy(ROOT / source, root / "source" / target)
     install = instructions("RUN")[0].replace("/opt/whyred", str(root / "whyred"))
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-    subprocess.run(
-        install, shell=True, cwd=root / "source", env=os.environ | {"PATH": path}, check=True
-    )
+    environment = os.environ | {"PATH": path, "PIP_COMPILE": "false"}
+    subprocess.run(install, shell=True, cwd=root / "source", env=environment, check=True)
     shutil.rmtree(root / "source")
     return root / "whyred" / "bin"
 

@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from tests.judge.scenarios.catalogue import CLEAR_CUT, check, named
 from tests.judge.scenarios.driving import built
+from tests.support.forms import short_and_long
 from tools.faults import BrokenPromiseError
 from tools.faults.client import eventually
 from tools.faults.systems import Cluster, SingleProcess
@@ -20,19 +21,13 @@ from whyred.events.wire import encode_event
 
 pytestmark = pytest.mark.slow
 BATCH = 2000
+# Between them they have five kinds of finding, findings that close, and resets.
+SHORT = ["everything_at_once", "faults_that_end", "repaired_host_and_card"]
 
 
 @cache
 def lines_of(name):
     return [encode_event(replace(event, project=name)) for event in built(name).events]
-
-
-@pytest.fixture(scope="module")
-def reported(tmp_path_factory):
-    path = tmp_path_factory.mktemp("report") / "events.ndjson"
-    path.write_bytes(b"\n".join(line for name in CLEAR_CUT for line in lines_of(name)))
-    done = subprocess.run([*WHYRED, "report", "--json", path], capture_output=True, check=True)
-    return json.loads(done.stdout)["findings"]
 
 
 @pytest.fixture(scope="module", params=["single process", "kafka"])
@@ -46,12 +41,20 @@ def api(request, tmp_path_factory):
         yield system.api
 
 
-@pytest.mark.parametrize("name", CLEAR_CUT)
-def test_the_report(reported, name):
-    check(built(name), [finding for finding in reported if finding["project"] == name])
+@pytest.mark.parametrize(
+    "names",
+    [pytest.param(SHORT, id="some"), pytest.param(CLEAR_CUT, id="all", marks=pytest.mark.long)],
+)
+def test_the_report(names, tmp_path):
+    path = tmp_path / "events.ndjson"
+    path.write_bytes(b"\n".join(line for name in names for line in lines_of(name)))
+    done = subprocess.run([*WHYRED, "report", "--json", path], capture_output=True, check=True)
+    reported = json.loads(done.stdout)["findings"]
+    for name in names:
+        check(built(name), [finding for finding in reported if finding["project"] == name])
 
 
-@pytest.mark.parametrize("name", CLEAR_CUT)
+@pytest.mark.parametrize("name", short_and_long(CLEAR_CUT, SHORT))
 def test_a_server(api, name):
     scenario, lines = built(name), lines_of(name)
     for first in range(0, len(lines), BATCH):

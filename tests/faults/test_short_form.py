@@ -1,20 +1,35 @@
-"""Every kind of fault once, on each system."""
+"""Each kind of fault once."""
 
 import pytest
 
 from tests.support.programs import skipping_if_missing
-from tools.faults.cluster_faults import CLUSTER_FAULTS
+from tools.faults import cluster_faults
+from tools.faults.input_faults import deliver_a_spool_two_days_late
 from tools.faults.process_faults import SINGLE_PROCESS_FAULTS
 from tools.faults.trial import Trial, plan, single_process, three_brokers
 from tools.stack.kafka_jars import kafka_jars
 
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(1800)]
 
+# tests/cluster kills, stops and freezes each process, but not in a checkpoint or among replicas.
+SOME_CLUSTER_FAULTS = [
+    deliver_a_spool_two_days_late,
+    cluster_faults.kill_workers_in_a_test_checkpoint,
+    cluster_faults.kill_workers_in_a_fleet_checkpoint,
+    cluster_faults.kill_a_leader,
+    cluster_faults.fill_the_brokers_disk,
+]
+
 
 @pytest.mark.parametrize(
     ("set_up", "kinds"),
-    [(single_process, SINGLE_PROCESS_FAULTS), (three_brokers, CLUSTER_FAULTS)],
-    ids=["single process", "kafka"],
+    [
+        pytest.param(three_brokers, SOME_CLUSTER_FAULTS, id="kafka, some faults"),
+        pytest.param(
+            three_brokers, cluster_faults.CLUSTER_FAULTS, id="kafka", marks=pytest.mark.long
+        ),
+        pytest.param(single_process, SINGLE_PROCESS_FAULTS, id="single process"),
+    ],
 )
 def test_nothing_is_lost_or_doubled(set_up, kinds, stream, undisturbed, tmp_path):
     if set_up is three_brokers:

@@ -1,6 +1,7 @@
 """The supervisor of real servers, and what happens where a program cannot be had."""
 
 import socket
+import subprocess
 import sys
 
 import psutil
@@ -26,6 +27,12 @@ def test_a_port_in_use_is_passed_over():
     with socket.create_server((LOOPBACK, 0)) as taken:
         port = taken.getsockname()[1]
         assert free_port(port) != port
+
+
+def test_a_port_that_another_process_was_given_is_passed_over():
+    port = free_port()
+    script = f"from tools.stack.network import free_port; print(free_port({port}))"
+    assert int(subprocess.check_output([sys.executable, "-c", script], cwd=ROOT)) != port
 
 
 def test_a_frozen_process_stops_with_its_children_and_can_start_again(tmp_path):

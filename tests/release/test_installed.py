@@ -6,10 +6,12 @@ import shutil
 import subprocess
 import sys
 import time
+import venv
 
 import pytest
 
 from tests.support.events import lines, result
+from tests.support.forms import short_and_long
 from tests.support.shared import ROOT
 from tests.support.waiting import wait_for
 from tools.stack.network import LOOPBACK, answers, free_port
@@ -23,9 +25,9 @@ SECRET = "correct-horse-battery"
 class Installation:
     def __init__(self, folder, requirement):
         self.folder, self.bin = folder, folder / "venv" / "bin"
-        subprocess.run([sys.executable, "-m", "venv", folder / "venv"], check=True)
-        installed = self.run("pip", "install", "--no-compile", requirement, "pytest")
-        assert installed.returncode == 0, installed.stderr
+        venv.create(folder / "venv", symlinks=True)
+        pip = [sys.executable, "-m", "pip", "--python", self.bin / "python"]
+        subprocess.run([*pip, "install", "--no-compile", requirement, "pytest"], check=True)
 
     def run(self, program, *arguments, **variables):
         return subprocess.run(
@@ -86,7 +88,7 @@ def from_git(repository, tmp_path_factory):
     return Installation(tmp_path_factory.mktemp("git"), f"git+{repository.as_uri()}")
 
 
-@pytest.fixture(params=["plain", "with_worker", "from_git"])
+@pytest.fixture(params=short_and_long(["plain", "with_worker", "from_git"], ["plain", "from_git"]))
 def installed(request):
     return request.getfixturevalue(request.param)
 

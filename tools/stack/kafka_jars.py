@@ -28,8 +28,9 @@ def kafka_jars() -> Path:
 
 
 def java_command(main_class: str, *arguments: str | Path, heap: str = "256m") -> list[str]:
-    """The command that runs one of Kafka's programs."""
+    """The command that runs one of Kafka's programs. WHYRED_TEST_JAVA_OPTIONS adds options."""
     options = [f"-Xmx{heap}", "-XX:+UseSerialGC", "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn"]
+    options += os.environ.get("WHYRED_TEST_JAVA_OPTIONS", "").split()
     java, class_path = require("java"), kafka_jars() / "*"
     return [str(word) for word in (java, *options, "-cp", class_path, main_class, *arguments)]
 

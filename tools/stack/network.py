@@ -1,9 +1,14 @@
 """Free ports on loopback, and ways to ask whether something answers on one."""
 
+import fcntl
 import http.client
+import os
 import random
 import socket
+import tempfile
 import urllib.request
+from functools import cache
+from pathlib import Path
 
 LOOPBACK = "127.0.0.1"
 
@@ -17,9 +22,12 @@ open_url = urllib.request.build_opener(urllib.request.ProxyHandler({})).open
 
 
 def free_port(preferred: int | None = None) -> int:
-    """A port that nothing listens on, and that this process has not been given before."""
+    """A port that nothing listens on, and that no living process has been given before.
+
+    So it stays free for a server that starts later or restarts, though tests run in parallel.
+    """
     port = preferred or random.SystemRandom().choice(_PORTS)
-    while port in _handed_out or not _can_bind(port):
+    while port in _handed_out or not _can_bind(port) or not _reserve(port):
         port = random.SystemRandom().choice(_PORTS)
     _handed_out.add(port)
     return port
@@ -38,6 +46,21 @@ def answers(url: str) -> bool:
             return True
     except (OSError, http.client.HTTPException):
         return False
+
+
+def _reserve(port: int) -> bool:
+    """Lock the port's byte of a file that the user's processes share, until this one ends."""
+    try:
+        fcntl.lockf(_reservations(), fcntl.LOCK_EX | fcntl.LOCK_NB, 1, port)
+    except (BlockingIOError, PermissionError):
+        return False
+    return True
+
+
+@cache
+def _reservations() -> int:
+    path = Path(tempfile.gettempdir(), f"whyred-ports-{os.getuid()}.lock")
+    return os.open(path, os.O_WRONLY | os.O_CREAT | os.O_NOFOLLOW, 0o600)
 
 
 def _can_bind(port: int) -> bool:

@@ -7,6 +7,7 @@ from random import Random
 
 import pytest
 
+from tests.support.forms import short_and_long
 from tests.support.shared import shared
 from whyred.events.model import Result
 from whyred.settings import Settings
@@ -47,7 +48,7 @@ def on_random_hosts(name, draw):
     return replay(results, Settings())
 
 
-@pytest.mark.parametrize("draw", range(DRAWS))
+@pytest.mark.parametrize("draw", short_and_long(range(DRAWS), short=range(4)))
 @pytest.mark.parametrize("name", HISTORIES)
 def test_random_hosts_are_never_blamed(name, draw):
     findings = on_random_hosts(name, draw).findings
