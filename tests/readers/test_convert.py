@@ -4,6 +4,7 @@ import contextlib
 import json
 import os
 import subprocess
+import sys
 
 import pytest
 from click.testing import CliRunner
@@ -48,6 +49,9 @@ def test_flags_and_variables_fill_the_event():
     [
         ["--timezone", "Mars/Base"],
         ["--timezone", "+99:00"],
+        ["--encoding", "klingon"],
+        ["--encoding", "idna"],
+        ["--encoding", "base64"],
         ["--time", "soon"],
         ["--time", "2999-01-01"],
         ["--column", "colour=red"],
@@ -58,6 +62,27 @@ def test_flags_and_variables_fill_the_event():
 def test_a_bad_option_is_wrong_usage(flags):
     result = _convert("-", *flags, input=TAP)
     assert (result.exit_code, result.stdout) == (2, "")
+
+
+def test_a_guessed_encoding_is_named_and_the_option_settles_it():
+    table = "test,status\nzażółć,pass\n".encode("cp1250")
+    guessed = _convert("-", input=table)
+    assert guessed.exit_code == 0
+    assert "windows-1252: give --encoding" in guessed.stderr
+    given = _convert("-", "--encoding", "windows-1250", input=table)
+    assert (json.loads(given.stdout)["test"], given.stderr) == ("zażółć", "")
+
+
+def test_plain_text_loads_no_library_that_it_does_not_need():
+    script = (
+        "import sys; from whyred.cli import main\n"
+        "main(['convert', sys.argv[1]], standalone_mode=False)"
+    )
+    command = [sys.executable, "-X", "importtime", "-c", script, WRITTEN / "events.jsonl"]
+    imports = subprocess.run(command, capture_output=True, check=True).stderr
+    assert b"whyred.readers.decoding" in imports
+    assert b"charset_normalizer" not in imports
+    assert b"protobuf" not in imports
 
 
 def test_a_report_cut_short_gives_results_a_warning_and_status_1():

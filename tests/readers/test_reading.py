@@ -1,15 +1,14 @@
-"""What holds for every format: encodings, gzip, folders, defaults, repeats and limits."""
+"""What holds for every format: ways of saving, folders, defaults, repeats and limits."""
 
 import gzip
-import io
 import os
 import time
 
 import pytest
 
-from tests.support.reading import RECORDED, WRITTEN, Read, read, read_files, recorded_text
+from tests.support.reading import RECORDED, WRITTEN, Pipe, Read, read, read_files, recorded_text
 from whyred.events import limits
-from whyred.events.errors import TooLargeError, WhyredError
+from whyred.events.errors import WhyredError
 from whyred.events.times import format_time
 from whyred.events.wire import decode_event, encode_event
 from whyred.readers.reading import ReadOptions, read_stream
@@ -39,16 +38,6 @@ SAVINGS = {
 TAP = "1..1\nok 1 - adds\n"
 
 
-class _Pipe:
-    """Cannot seek, and gives a few bytes at a time."""
-
-    def __init__(self, data, size):
-        self._file, self._size = io.BytesIO(data), size
-
-    def read(self, _size):
-        return self._file.read(self._size)
-
-
 @pytest.mark.parametrize("saving", SAVINGS)
 @pytest.mark.parametrize("path", SAMPLES, ids=lambda path: path.name)
 def test_however_it_is_saved_a_file_gives_the_same_events(path, saving):
@@ -62,8 +51,8 @@ def test_however_it_is_saved_a_file_gives_the_same_events(path, saving):
 def test_a_pipe_gives_the_same_events_wherever_its_reads_end(path, monkeypatch):
     data = path.read_bytes().replace(b"\n", b"\r\n")
     expected = read(data, time=1.0)
-    monkeypatch.setattr("whyred.readers.source.HEAD_BYTES", 400)
-    assert Read.of(read_stream(_Pipe(data, 3), "input", ReadOptions(time=1.0))) == expected
+    monkeypatch.setattr("whyred.readers.source.HEAD_CHARACTERS", 400)
+    assert Read.of(read_stream(Pipe(data, 3), "input", ReadOptions(time=1.0))) == expected
 
 
 def test_defaults(tmp_path):
@@ -149,21 +138,6 @@ def test_an_unknown_format_gets_an_error_naming_the_formats(content):
     assert problem.severity == "error"
     for name in ("JUnit", "TRX", "CTRF", "CSV", "TAP", "go test", "pytest", "CTest", "GoogleTest"):
         assert name in problem.message
-
-
-def test_gzip_cut_short_gives_the_whole_rows_before_the_cut():
-    data = gzip.compress(b"test,status\n" + b"".join(b"t%d,pass\n" % n for n in range(5000)))
-    found = read(data[: len(data) // 2])
-    assert len(found.events) > 1000
-    assert found.column("test") == [f"t{n}" for n in range(len(found.events))]
-    assert [problem.cut for problem in found.problems] == [True]
-
-
-def test_the_size_limit_counts_bytes_after_gzip_and_stops_early():
-    body = io.BytesIO(gzip.compress(b" " * 2**20) * 1000)
-    with pytest.raises(TooLargeError):
-        list(read_stream(body, "body", max_bytes=2**20))
-    assert body.tell() < len(body.getvalue())
 
 
 @pytest.mark.parametrize(

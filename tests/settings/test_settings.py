@@ -10,7 +10,7 @@ def load(tmp_path, text, encoding="utf-8"):
     return load_settings(path)
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-be", "utf-32"])
 def test_a_file_reads_the_same_however_it_was_saved(tmp_path, encoding):
     settings = load(tmp_path, '[history]\r\nwindows = ["15m", "2d"]\r\n', encoding)
     assert settings.history.longest == 2 * 86400

@@ -38,6 +38,26 @@ class Read(NamedTuple):
         return event
 
 
+class Pipe:
+    """Cannot seek, and gives `size` bytes at a time."""
+
+    def __init__(self, data, size):
+        self._file, self._size = io.BytesIO(data), size
+
+    def read(self, _size):
+        return self._file.read(self._size)
+
+
+class Growing:
+    """A live file that has these pieces so far, and must not be asked for more."""
+
+    def __init__(self, *pieces):
+        self._pieces = list(pieces)
+
+    def read(self, _size):
+        return self._pieces.pop(0)
+
+
 def read(content, **options):
     data = content.encode() if isinstance(content, str) else content
     return Read.of(read_stream(io.BytesIO(data), "input", ReadOptions(**options)))

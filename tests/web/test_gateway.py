@@ -2,6 +2,8 @@ import asyncio
 import gzip
 import io
 import json
+import random
+import zlib
 
 import pytest
 
@@ -22,6 +24,7 @@ JUNIT = b'<testsuite><testcase classname="a" name="b"><failure/></testcase></tes
         NDJSON,
         b"\xef\xbb\xbf" + NDJSON.replace(b"\n", b"\r\n\r\n") + b"\r\n",
         NDJSON.decode().encode("utf-16"),
+        NDJSON.decode().encode("utf-16-le"),
         json.dumps(TWO, indent=2).encode(),
         gzip.compress(NDJSON),
         gzip.compress(NDJSON[:30]) + gzip.compress(NDJSON[30:]),
@@ -32,6 +35,37 @@ async def test_every_form_of_a_body_gives_the_same_results(gateway, body):
     response = await client.post("/api/v1/events", data=body)
     assert (response.status, await response.json()) == (202, {"accepted": 2, "rejected": []})
     assert (await answer_of(client, "summary"))["outcomes"] == {"pass": 1, "fail": 1}
+
+
+@pytest.mark.parametrize(
+    ("body", "status", "said"),
+    [
+        (zlib.compress(NDJSON), 202, '"accepted": 2'),
+        (zlib.compress(NDJSON + b" " * (2**21 - len(NDJSON))), 202, '"accepted": 2'),
+        (gzip.compress(NDJSON), 202, '"accepted": 2'),
+        (zlib.compress(NDJSON)[:-6], 400, "deflate body is cut short"),
+        (zlib.compress(NDJSON) + b"more", 400, "deflate body is damaged"),
+        (NDJSON, 400, "deflate body is damaged"),
+        (zlib.compress(b" " * 2**24), 413, "limits.body_megabytes"),
+    ],
+    ids=["whole", "at the limit", "gzip", "cut", "more after it", "plain", "bomb"],
+)
+async def test_a_deflated_body(gateway, body, status, said):
+    client = await gateway(Settings(limits=Limits(body_megabytes=2)))
+    headers = {"Content-Encoding": "deflate"}
+    response = await client.post("/api/v1/events", data=body, headers=headers)
+    assert response.status == status
+    assert said in await response.text()
+
+
+async def test_a_body_that_hardly_compresses_needs_its_room_only_once(gateway):
+    client = await gateway(Settings(limits=Limits(body_megabytes=1, pending_megabytes=1)))
+    noise = random.Random(1).randbytes(450_000).hex().encode()
+    body = gzip.compress(NDJSON + b"\n" + noise)
+    assert len(body) + len(noise) > 2**20
+    for _ in range(2):
+        response = await client.post("/api/v1/events", data=body)
+        assert (response.status, (await response.json())["accepted"]) == (202, 2)
 
 
 async def test_one_indented_object_is_one_event(gateway):
@@ -124,6 +158,18 @@ async def test_a_report_cut_short_keeps_its_results_and_leaves_the_run_incomplet
     assert "cut short" in (await response.json())["problems"][0]
     run = await answer_of(client, "run", run="7")
     assert (run["results"], run["complete"]) == (1, False)
+
+
+async def test_a_reports_encoding_can_be_given(gateway):
+    client, table = await gateway(), "test,status\nzażółć,fail\n".encode("cp1250")
+    guessed = await client.post("/api/v1/reports?project=p&run=6", data=table)
+    assert "windows-1252" in (await guessed.json())["problems"][0]
+    given = await client.post("/api/v1/reports?project=p&run=7&encoding=cp1250", data=table)
+    assert (await given.json())["problems"] == []
+    assert (await answer_of(client, "run", run="7"))["failures"][0]["test"] == "zażółć"
+    refused = await client.post("/api/v1/reports?encoding=idna", data=table)
+    assert refused.status == 400
+    assert "'idna' is not a text encoding" in (await refused.json())["error"]
 
 
 async def test_a_report_in_no_known_format_is_told_the_formats(gateway):

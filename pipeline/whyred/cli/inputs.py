@@ -1,4 +1,4 @@
-"""What `convert`, `send` and `report` share: their inputs, and how they speak of them."""
+"""What `convert`, `send` and `report` share: their paths, options and messages."""
 
 import sys
 from collections import Counter
@@ -15,6 +15,7 @@ from whyred.events.errors import WhyredError
 from whyred.events.model import Event
 from whyred.events.text import printable
 from whyred.readers.dates import DateOrder, DateReader
+from whyred.readers.decoding import parse_encoding
 from whyred.readers.options import FILLS, Decimal, ReadOptions, parse_timezone
 from whyred.readers.problems import Problem
 from whyred.readers.reading import OnProgress, read_paths
@@ -26,7 +27,7 @@ _PROGRESS_FROM_BYTES = 4 * 2**20
 
 
 class Inputs:
-    """The paths that a command was given, and what reading them has come to so far."""
+    """The paths that a command was given, and counts of the events and problems read so far."""
 
     def __init__(self, paths: Iterable[str], options: ReadOptions) -> None:
         self.paths = tuple(paths)
@@ -126,6 +127,13 @@ def _timezone(_context: click.Context, _parameter: click.Parameter, text: str) -
         raise click.BadParameter(str(error)) from None
 
 
+def _encoding(_context: click.Context, _parameter: click.Parameter, name: str | None) -> str | None:
+    try:
+        return parse_encoding(name) if name else None
+    except WhyredError as error:
+        raise click.BadParameter(str(error)) from None
+
+
 class _Pair(click.types.StringParamType):
     """In a variable, commas part the pairs, since a column's name may hold spaces."""
 
@@ -162,6 +170,12 @@ _FILL_OPTIONS = (
         help="The zone of times that name none: +08:00, Asia/Shanghai or local.",
     ),
     option(
+        "--encoding",
+        callback=_encoding,
+        metavar="NAME",
+        help="The encoding of text with no byte-order mark, such as gbk.  [default: detected]",
+    ),
+    option(
         "--date-order",
         type=click.Choice(get_args(DateOrder)),
         help="How to read 01/02/2026, where the file does not show it.",
@@ -184,7 +198,7 @@ _FILL_OPTIONS = (
 
 
 def _take_options(values: dict[str, Any]) -> ReadOptions:
-    names = (*FILLS, "labels", "timezone", "date_order", "decimal", "columns")
+    names = (*FILLS, "labels", "timezone", "encoding", "date_order", "decimal", "columns")
     given = {name: values.pop(name) for name in names}
     devices = tuple(values.pop("devices").replace(",", " ").split())
     time = values.pop("time")

@@ -1,105 +1,202 @@
-"""From stored bytes to UTF-8: gzip, byte-order marks and wide encodings."""
+"""From bytes to text. docs/formats.md gives the order in which an encoding is chosen."""
 
 import codecs
+import io
+import json
 import re
-import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
+from contextlib import suppress
 from itertools import chain
+from xml.parsers import expat
 
-CHUNK_BYTES = 2**18
-GZIP_MAGIC = b"\x1f\x8b"
-_BOMS = (
-    (codecs.BOM_UTF32_LE, "utf-32-le"),
-    (codecs.BOM_UTF32_BE, "utf-32-be"),
-    (codecs.BOM_UTF16_LE, "utf-16-le"),
-    (codecs.BOM_UTF16_BE, "utf-16-be"),
-    (codecs.BOM_UTF8, "utf-8"),
-)
-_UNMARKED = (
-    (re.compile(rb"[^\0]\0[^\0]\0"), "utf-16-le"),
-    (re.compile(rb"\0[^\0]\0[^\0]"), "utf-16-be"),
-)
-_XML_ENCODING = re.compile(rb"""\s*<\?xml[^>]{0,80}encoding\s*=\s*["']([\w.-]+)["']""")
-# The name of an error handler that reads bytes that are not UTF-8 as Windows wrote them.
-LEGACY_BYTES = "whyred-legacy-bytes"
+from whyred.events.errors import WhyredError
+from whyred.readers.compression import peek
+from whyred.readers.problems import Problem, Severity, UnreadableError
 
-
-def _read_legacy_bytes(error: UnicodeError) -> tuple[str, int]:
-    assert isinstance(error, UnicodeDecodeError)
-    return bytes(error.object[error.start : error.end]).decode("cp1252", "replace"), error.end
+_UTF8, _WESTERN = "utf-8", "cp1252"
+# Windows' code pages. Of those that fit equally well, the first is taken.
+_CODE_PAGES = [_WESTERN, "gb18030", "cp932", "cp949", "cp950", "cp1251"]
+_SAMPLE_BYTES = 2**16
+_DECLARATION_BYTES = 256
+_NOT_ASCII = re.compile(rb"[\x80-\xff]")
+_WORD = re.compile(rb"[A-Za-z]{0,20}+[\x80-\xff][\x80-\xff@-~]*")
+# Western words seldom have three accented letters in a row. Other scripts have little else.
+_RUN = re.compile(rb"[\x80-\xff]{3,}")
+# With fewer different bytes in such runs, charset-normalizer misreads Windows-1252.
+_ENOUGH_TO_DETECT = 8
+_STRAY_BYTES = re.compile("[\udc80-\udcff]+")
+_ADVICE = "give --encoding if that is wrong"
 
 
-codecs.register_error(LEGACY_BYTES, _read_legacy_bytes)
-
-
-def _peek(chunks: Iterator[bytes], size: int) -> tuple[bytes, Iterator[bytes]]:
-    start = b""
-    for chunk in chunks:
-        start += chunk
-        if len(start) >= size:
-            break
-    return start, chunks
-
-
-def unzipped(chunks: Iterator[bytes]) -> Iterator[bytes]:
-    """Undo gzip, if it is there. Raises EOFError or zlib.error after the last sound byte."""
-    start, rest = _peek(chunks, len(GZIP_MAGIC))
-    whole = chain([start], rest)
-    yield from _inflate(whole) if start.startswith(GZIP_MAGIC) else whole
-
-
-def _inflate(chunks: Iterable[bytes]) -> Iterator[bytes]:
-    member = zlib.decompressobj(wbits=31)
-    for data in chunks:
-        if not data:
-            yield data
-        while data:
-            if member.eof:
-                # Another member follows, or padding.
-                if not (data := data.lstrip(b"\0")):
-                    break
-                member = zlib.decompressobj(wbits=31)
-            if inflated := member.decompress(data, CHUNK_BYTES):
-                yield inflated
-            data = member.unused_data if member.eof else member.unconsumed_tail
-    yield member.flush()
-    if not member.eof:
-        raise EOFError
-
-
-def as_utf8(chunks: Iterator[bytes]) -> Iterator[bytes]:
-    """Recode text that shows its encoding. Other bytes pass as they are."""
-    start, rest = _peek(chunks, 4)
-    encoding, start = _find_encoding(start)
-    if encoding == "utf-8":
-        yield start
-        yield from rest
-        return
-    decoder = codecs.getincrementaldecoder(encoding)("replace")
-    for chunk in chain([start], rest):
-        yield decoder.decode(chunk).encode(errors="replace")
-
-
-def _find_encoding(start: bytes) -> tuple[str, bytes]:
-    for mark, encoding in _BOMS:
-        if start.startswith(mark):
-            return encoding, start.removeprefix(mark)
-    for pattern, encoding in _UNMARKED:
-        if pattern.match(start):
-            return encoding, start
-    if declared := _XML_ENCODING.match(start):
-        name = declared[1].decode()
-        try:
-            # Tools recode a file and leave its declaration, so believe it only if it can be true.
-            if declared[0].decode(name) == declared[0].decode() and not _is_wide_utf8(start):
-                return codecs.lookup(name).name, start
-        except (LookupError, ValueError):
-            pass
-    return "utf-8", start
-
-
-def _is_wide_utf8(data: bytes) -> bool:
+def parse_encoding(name: str) -> str:
+    """Python's name for a text encoding. Raises WhyredError if there is none."""
     try:
-        return not codecs.getincrementaldecoder("utf-8")().decode(data).isascii()
-    except UnicodeDecodeError:
-        return False
+        return _codec_name(name)
+    except (LookupError, ValueError):
+        raise WhyredError(
+            f"{name[:60]!r} is not a text encoding such as utf-8, gbk or windows-1252"
+        ) from None
+
+
+def _codec_name(name: str) -> str:
+    """Raises LookupError for an unknown name, and ValueError for a codec that cannot read files."""
+    found = codecs.lookup(name).name
+    if found in ("idna", "punycode", "undefined", "unicode-escape", "raw-unicode-escape"):
+        raise ValueError(found)
+    b"text".decode(found, "replace")  # Refuses the likes of base64.
+    # These three need or drop a byte-order mark, and a file that has one is read by it.
+    return {"utf-16": "utf-16-le", "utf-32": "utf-32-le", "utf-8-sig": _UTF8}.get(found, found)
+
+
+def unicode_encoding(start: bytes) -> str:
+    """The encoding that a byte-order mark or the zeros of UTF-16 or UTF-32 show, else `utf-8`."""
+    # A log that was emptied while it was open starts with zeros.
+    return _UTF8 if start.startswith(b"\0\0\0\0") else json.detect_encoding(start)
+
+
+class TextDecoder:
+    """Decodes one file, and adds to `problems` whenever it has to guess or to replace."""
+
+    def __init__(self, name: str, encoding: str | None, *, live: bool = False) -> None:
+        self.problems: list[Problem] = []
+        self._name = name
+        self._given = encoding
+        self._live = live
+        self._encoding = _UTF8
+        self._decoder = codecs.getincrementaldecoder(_UTF8)()
+        # Whether the encoding is still open, as it is until the first byte that is not ASCII.
+        self._open = False
+        self._offset = 0
+
+    def decode(self, chunks: Iterator[bytes]) -> Iterator[tuple[str, bytes]]:
+        """Yield each chunk's text, with LF for every line end, and the bytes to fingerprint.
+
+        Those are the text as UTF-8 where the file itself shows its encoding, and else the bytes
+        as stored, so that neither a guess nor `--encoding` changes the name of a run.
+        """
+        start = peek(chunks, 4 if self._live else _DECLARATION_BYTES)
+        shows_encoding = self._choose_by_start(start)
+        newlines = io.IncrementalNewlineDecoder(None, translate=True)
+        if start.startswith(codecs.BOM_UTF8):
+            self._offset = len(codecs.BOM_UTF8)
+        for chunk in chain([start[self._offset :]], chunks):
+            if self._open and not chunk.isascii():
+                if not self._live:
+                    chunk += peek(chunks, _SAMPLE_BYTES)
+                self._choose_by_content(chunk)
+            text = self._text(chunk)
+            content = text.encode(errors="replace") if shows_encoding else chunk
+            # A last CR waits to see if LF follows, but not once a live writer has gone quiet.
+            yield newlines.decode(text, final=not chunk), content
+        if text := newlines.decode(self._text(b"", final=True), final=True):
+            yield text, b""
+
+    def _choose_by_start(self, start: bytes) -> bool:
+        """Return whether the start shows an encoding other than UTF-8."""
+        shown = unicode_encoding(start)
+        if shown in ("utf-8-sig", "utf-16", "utf-32"):
+            self._given = None
+            self._use(shown.removesuffix("-sig"))
+            return shown != "utf-8-sig"
+        if shown == _UTF8:
+            self._open = not self._given
+            shown = self._declared_encoding(start)
+        self._use(self._given or shown)
+        return shown != _UTF8
+
+    def _declared_encoding(self, start: bytes) -> str:
+        """What an XML declaration names, if the declaration can be written in it. Else `utf-8`."""
+        declaration = b"".join(start.lstrip()[:_DECLARATION_BYTES].partition(b">")[:2])
+        names: list[str | None] = []
+        parser = expat.ParserCreate(_UTF8)
+        parser.XmlDeclHandler = lambda _version, name, _standalone: names.append(name)
+        with suppress(expat.ExpatError):
+            parser.Parse(declaration)
+        if not names or not names[0]:
+            return _UTF8
+        try:
+            encoding = _codec_name(names[0])
+        except (LookupError, ValueError) as error:
+            if not self._given:
+                unknown = isinstance(error, LookupError)
+                fault = "is not known" if unknown else "is not an encoding of files"
+                message = f"the XML declares the encoding {names[0]!r}, which {fault}"
+                self._say(f"{message}: give --encoding", "warning" if unknown else "error")
+            return _UTF8
+        # .NET declares UTF-16 in files that it then saves as UTF-8.
+        return encoding if declaration.decode(encoding, "replace").startswith("<?xml") else _UTF8
+
+    def _choose_by_content(self, chunk: bytes) -> None:
+        """Judge by the bytes from the first that is not ASCII, wherever in the file that lies."""
+        self._open = False
+        first = _NOT_ASCII.search(chunk)
+        assert first
+        sample = chunk[first.start() : first.start() + _SAMPLE_BYTES]
+        text = codecs.getincrementaldecoder(_UTF8)("surrogateescape").decode(sample)
+        stray = sum(map(len, _STRAY_BYTES.findall(text)))
+        well_formed = len(text) - len(text.encode("ascii", "ignore")) - stray
+        if self._encoding != _UTF8:
+            if well_formed and not stray:
+                declared = self._encoding
+                self._use(_UTF8)
+                self._say(f"the XML declares {declared}, but is UTF-8 and is read so: {_ADVICE}")
+        elif stray > well_formed and (detected := _detect(sample)) != _WESTERN:
+            self._use(detected)
+            self._say(f"it is not UTF-8, and is read as {detected}: {_ADVICE}")
+
+    def _use(self, encoding: str) -> None:
+        self._encoding = encoding
+        self._decoder = codecs.getincrementaldecoder(encoding)()
+
+    def _text(self, chunk: bytes, *, final: bool = False) -> str:
+        try:
+            return self._lenient_text(chunk, final)
+        except (UnicodeError, RuntimeError) as error:
+            # Python's ISO-2022 codecs give up on some escapes, even when told to replace.
+            raise UnreadableError(
+                f"it is not {self._encoding} ({error}): give --encoding"
+            ) from None
+
+    def _lenient_text(self, chunk: bytes, final: bool) -> str:
+        # A log holds the output of many programs, so UTF-8 and Windows-1252 may be mixed in it.
+        may_be_mixed = self._encoding == _UTF8 and not self._given
+        state = self._decoder.getstate()
+        self._offset += len(chunk)
+        try:
+            text = self._decoder.decode(chunk, final)
+        except UnicodeDecodeError as error:
+            first = self._offset - len(error.object) + error.start
+            self._decoder.setstate(state)
+            self._decoder.errors = "surrogateescape" if may_be_mixed else "replace"
+            text = self._decoder.decode(chunk, final)
+            fate = "read as windows-1252" if may_be_mixed else "replaced"
+            faulty = f"bytes that are not {self._encoding}, the first at offset {first},"
+            self._say(f"{faulty} are {fate}: {_ADVICE}")
+        if self._decoder.errors == "surrogateescape":
+            return _STRAY_BYTES.sub(_as_western, text)
+        return text
+
+    def _say(self, message: str, severity: Severity = "warning") -> None:
+        self.problems.append(Problem(self._name, message, severity))
+
+
+def _as_western(stray: re.Match[str]) -> str:
+    return stray[0].encode(errors="surrogateescape").decode(_WESTERN, "replace")
+
+
+def _detect(sample: bytes) -> str:
+    """The code page that fits the words that are not ASCII. Windows-1252 if they are too few."""
+    if len(set(b"".join(_RUN.findall(sample)))) < _ENOUGH_TO_DETECT:
+        return _WESTERN
+    from charset_normalizer import from_bytes
+
+    # The last word may end within a character.
+    words = _WORD.findall(sample)[: -1 if len(sample) == _SAMPLE_BYTES else None]
+    matches = from_bytes(b" ".join(words), cp_isolation=_CODE_PAGES, enable_fallback=False)
+    ranks = [
+        (round(match.chaos, 1), -match.coherence, _CODE_PAGES.index(name))
+        for match in matches
+        for name in match.could_be_from_charset
+        if name in _CODE_PAGES
+    ]
+    return _CODE_PAGES[min(ranks)[-1]] if ranks else _WESTERN

@@ -59,6 +59,8 @@ class ReadOptions:
     time: float | None = None
     # Of times that name no zone. None is this machine's.
     timezone: tzinfo | None = UTC
+    # As `parse_encoding` gives it. A byte-order mark overrules it.
+    encoding: str | None = None
     date_order: DateOrder | None = None
     decimal: Decimal | None = None
     # An event field to the table column that holds it.
@@ -80,8 +82,8 @@ class ReadOptions:
     def fills(self, *, own_run: bool) -> dict[str, Any]:
         """The event fields for a record, which may name a run of its own.
 
-        Such a record was not made by the job that reads it, so of what was detected it takes
-        only the project. Sending it from another job then changes nothing.
+        Such a record was not made by the job that reads it, so the project is the only detected
+        field that it takes. Sending it from another job then gives the same event.
         """
         fills = {
             name: value

@@ -137,18 +137,23 @@ def _read_source(
         except UnknownFormatError as error:
             if raise_if_unknown and not source.damage:
                 raise
+            yield from source.take_problems()
             yield Problem(source.name, f"{error}. {_known()}")
         except UnreadableError as error:
+            yield from source.take_problems()
             yield Problem(place(source.name, error.line), str(error))
     if source.damage:
         yield cut_short(source.name, 0, source.damage)
 
 
 def _find(source: Source) -> Iterator[Found]:
-    for candidate in formats():
-        if candidate.recognises(source):
-            return candidate.read(source)
-    raise UnknownFormatError("not in a known format" if source.head.strip() else "it is empty")
+    reader = next((each for each in formats() if each.recognises(source)), None)
+    if reader is None:
+        raise UnknownFormatError("not in a known format" if source.head.strip() else "it is empty")
+    for found in reader.read(source):
+        yield from source.take_problems()
+        yield found
+    yield from source.take_problems()
 
 
 def _known() -> str:

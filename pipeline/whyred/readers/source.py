@@ -1,24 +1,25 @@
 """One file or stream, read once from start to end in bounded memory."""
 
-import codecs
 import hashlib
 import re
 import tempfile
 import time
-import zlib
 from collections import deque
 from collections.abc import Callable, Iterator
 from functools import cached_property, partial
 from typing import IO, Protocol
 
 from whyred.events.errors import TooLargeError
-from whyred.readers.decoding import CHUNK_BYTES, LEGACY_BYTES, as_utf8, unzipped
+from whyred.readers.compression import CHUNK_BYTES, CompressionError, decompressed
+from whyred.readers.decoding import TextDecoder
 from whyred.readers.options import ReadOptions
+from whyred.readers.problems import Problem
 
-HEAD_BYTES = 2**16
+HEAD_CHARACTERS = 2**16
+_SIGNATURE_BYTES = 512
 LINE_CHARACTERS = 2**20
 _PUNCTUATION = bytes(byte for byte in range(128) if not chr(byte).isalnum())
-_WHOLE_LINE = re.compile(rb"\S[^\r\n]*+[\r\n]")
+_WHOLE_LINE = re.compile(r"\S.*+\n")
 
 
 class Readable(Protocol):
@@ -28,9 +29,10 @@ class Readable(Protocol):
 
 
 class Source:
-    """The content of a file as UTF-8. A reader takes one of `chunks`, `text` and `lines`.
+    """The text of a file, with LF for every line end.
 
-    In a live source an empty chunk means that the writer has gone quiet.
+    A reader takes one of `text`, `chunks` and `lines`. In a live source an empty piece means
+    that the writer has gone quiet.
     """
 
     def __init__(
@@ -49,6 +51,8 @@ class Source:
         self.live = live
         # Why the content ended early, if it did.
         self.damage = ""
+        # The first bytes after gzip, once `head` has been read.
+        self.signature = b""
         self._file = file
         self._modified = modified
         self._max_bytes = max_bytes
@@ -57,15 +61,19 @@ class Source:
         if not live and seekable and seekable():
             self._start = file.tell()  # type: ignore[attr-defined]
         self._digest = hashlib.sha256()
-        self._rest = self._content(on_read)
-        if self._start is None:
-            self._rest = self._digested(self._rest)
-        self._ahead: deque[bytes] = deque()
-        self._spill: IO[bytes] | None = None
+        self._decoder = TextDecoder(name, options.encoding, live=live)
+        self._rest = self._decoded(self._decoder, on_read, digest=self._start is None)
+        self._ahead: deque[str] = deque()
+        self._spill: IO[str] | None = None
 
     def close(self) -> None:
         if self._spill:
             self._spill.close()
+
+    def take_problems(self) -> list[Problem]:
+        """What decoding has had to guess or replace since the last call."""
+        problems, self._decoder.problems = self._decoder.problems, []
+        return problems
 
     def default_time(self) -> float:
         """The time of a result that has none."""
@@ -76,46 +84,35 @@ class Source:
 
     @cached_property
     def head(self) -> str:
-        """The first 64 KiB, or a live source's first lines."""
-        start = b""
-        for chunk in self._rest:
-            start += chunk
-            if len(start) >= HEAD_BYTES or (self.live and _WHOLE_LINE.search(start)):
+        """The first `HEAD_CHARACTERS`, or a live source's first lines."""
+        start = ""
+        for text in self._rest:
+            start += text
+            if len(start) >= HEAD_CHARACTERS or (self.live and _WHOLE_LINE.search(start)):
                 break
         self._ahead.append(start)
-        return start[:HEAD_BYTES].decode(errors=LEGACY_BYTES)
+        return start[:HEAD_CHARACTERS]
 
     @cached_property
     def fingerprint(self) -> str:
-        """A name for the content. Only letters and digits count, so saving it anew keeps it."""
+        """A hash of the content, without ASCII spaces and punctuation, which editors change."""
         if self._start is not None:
-            for _ in self._digested(self._reread()):
-                pass
+            self._digest_file(self._start)
         elif not self.live:
-            self._set_rest_aside()
+            self._spill_rest()
         return self._digest.hexdigest()[:16]
 
-    def chunks(self) -> Iterator[bytes]:
+    def text(self) -> Iterator[str]:
+        """The text, in pieces of any size."""
         while self._ahead:
             yield self._ahead.popleft()
         # Not a for loop: asking for the fingerprint may replace the iterator.
-        while (chunk := next(self._rest, None)) is not None:
-            yield chunk
+        while (text := next(self._rest, None)) is not None:
+            yield text
 
-    def text(self) -> Iterator[str]:
-        """Pieces of text in which every line ends with LF."""
-        decoder = codecs.getincrementaldecoder("utf-8")(LEGACY_BYTES)
-        after_cr = False
-        for chunk in self.chunks():
-            text = decoder.decode(chunk)
-            if text:
-                text, after_cr = text.removeprefix("\n") if after_cr else text, text[-1] == "\r"
-            if "\r" in text:
-                text = text.replace("\r\n", "\n").replace("\r", "\n")
-            if text or not chunk:
-                yield text
-        if tail := decoder.decode(b"", final=True):
-            yield tail
+    def chunks(self) -> Iterator[bytes]:
+        """The pieces of `text`, as UTF-8."""
+        return (text.encode(errors="replace") for text in self.text())
 
     def lines(self) -> Iterator[str]:
         """Lines without their ends, each cut at `LINE_CHARACTERS`."""
@@ -127,13 +124,27 @@ class Source:
         if unfinished and not self.damage:
             yield unfinished
 
-    def _content(self, on_read: Callable[[int], None] | None = None) -> Iterator[bytes]:
+    def _decoded(
+        self, decoder: TextDecoder, on_read: Callable[[int], None] | None, *, digest: bool
+    ) -> Iterator[str]:
+        for text, content in decoder.decode(self._content(on_read)):
+            if digest:
+                self._digest.update(content.translate(None, _PUNCTUATION))
+            if text or (self.live and not content):
+                yield text
+
+    def _content(self, on_read: Callable[[int], None] | None) -> Iterator[bytes]:
+        size = 0
         try:
-            yield from as_utf8(self._capped(unzipped(self._stored(on_read))))
-        except EOFError:
-            self.damage = "the gzip data is cut short"
-        except zlib.error:
-            self.damage = "the gzip data is damaged"
+            for chunk in decompressed(self._stored(on_read)):
+                if size < _SIGNATURE_BYTES:
+                    self.signature = self.signature[:size] + chunk[: _SIGNATURE_BYTES - size]
+                size += len(chunk)
+                if self._max_bytes is not None and size > self._max_bytes:
+                    raise TooLargeError(f"{self.name} is over {self._max_bytes} bytes uncompressed")
+                yield chunk
+        except CompressionError as error:
+            self.damage = f"the gzip data is {error}"
 
     def _stored(self, on_read: Callable[[int], None] | None) -> Iterator[bytes]:
         # `read1` returns what a pipe has, where `read` would wait for a full chunk.
@@ -143,30 +154,21 @@ class Source:
                 on_read(len(chunk))
             yield chunk or b""
 
-    def _capped(self, chunks: Iterator[bytes]) -> Iterator[bytes]:
-        size = 0
-        for chunk in chunks:
-            size += len(chunk)
-            if self._max_bytes is not None and size > self._max_bytes:
-                raise TooLargeError(f"{self.name} is over {self._max_bytes} bytes uncompressed")
-            yield chunk
-
-    def _digested(self, chunks: Iterator[bytes]) -> Iterator[bytes]:
-        for chunk in chunks:
-            self._digest.update(chunk.translate(None, _PUNCTUATION))
-            yield chunk
-
-    def _reread(self) -> Iterator[bytes]:
+    def _digest_file(self, start: int) -> None:
+        """Read the whole file a second time, and go back to where the reader is."""
         file: IO[bytes] = self._file  # type: ignore[assignment]
         position, damage = file.tell(), self.damage
-        file.seek(self._start or 0)
-        yield from self._content()
+        file.seek(start)
+        for _ in self._decoded(TextDecoder(self.name, self.options.encoding), None, digest=True):
+            pass
         file.seek(position)
         self.damage = damage
 
-    def _set_rest_aside(self) -> None:
+    def _spill_rest(self) -> None:
         """A pipe cannot be read twice, so what remains of it waits on disk."""
-        self._spill = tempfile.TemporaryFile()  # noqa: SIM115
+        self._spill = tempfile.TemporaryFile(  # noqa: SIM115
+            "w+", encoding="utf-8", errors="replace", newline=""
+        )
         self._spill.writelines(self._rest)
         self._spill.seek(0)
-        self._rest = iter(partial(self._spill.read, CHUNK_BYTES), b"")
+        self._rest = iter(partial(self._spill.read, CHUNK_BYTES), "")

@@ -1,5 +1,6 @@
 """The settings file: one TOML table per section, validated whole at start."""
 
+import json
 import re
 import tomllib
 from pathlib import Path
@@ -39,7 +40,7 @@ def load_settings(path: Path | None) -> Settings:
         return Settings()
     try:
         raw = path.read_bytes()
-        text = raw.decode("utf-16" if raw[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
+        text = raw.decode(json.detect_encoding(raw))
         return msgspec.convert(tomllib.loads(text), Settings)
     except OSError as error:
         raise WhyredError(f"{path}: {error.strerror}") from None

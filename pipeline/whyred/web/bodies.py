@@ -8,12 +8,13 @@ from contextlib import asynccontextmanager
 from aiohttp import web
 
 from whyred.events.errors import OverloadedError, TooLargeError, WhyredError
+from whyred.readers.compression import GZIP_MAGIC, CompressionError, decompressed
 from whyred.settings.server import Limits
 
 MEGABYTE = 2**20
 _SILENCE_SECONDS = 30
-_GZIP_MAGIC = b"\x1f\x8b"
-_GZIP_OR_ZLIB = 32 + zlib.MAX_WBITS
+# A larger compressed body is inflated in a thread, so that other requests need not wait for it.
+_INLINE_BYTES = 2**18
 
 
 class Bodies:
@@ -25,35 +26,33 @@ class Bodies:
     async def read(self, request: web.Request) -> AsyncIterator[bytes]:
         """The inflated body. It counts against the server's room until the block ends."""
         self._check_size(request.content_length or 0)
-        body = bytearray()
-        try:
-            async for part in self._parts(request):
-                self._check_size(len(body) + len(part))
-                if len(part) > self._room:
-                    raise OverloadedError("the server is busy with other senders")
-                self._room -= len(part)
-                body += part
-            yield bytes(body)
-        finally:
-            self._room += len(body)
-
-    async def _parts(self, request: web.Request) -> AsyncIterator[bytes]:
         encoding = request.headers.get("Content-Encoding", "identity").lower()
         if encoding not in ("identity", "gzip", "x-gzip", "deflate"):
             raise WhyredError(f"Content-Encoding is {encoding!r:.40}; send gzip or none")
-        chunk = await _next_chunk(request)
-        if len(chunk) == 1:
-            chunk += await _next_chunk(request)
-        inflater = _Inflater() if chunk.startswith(_GZIP_MAGIC) or encoding == "deflate" else None
-        received = 0
-        while chunk:
-            received += len(chunk)
-            self._check_size(received)
-            for part in inflater.inflate(chunk) if inflater else (chunk,):
-                yield part
-            chunk = await _next_chunk(request)
-        if inflater and not inflater.finished:
-            raise WhyredError("the gzip body is cut short")
+        taken = 0
+
+        async def gather(parts: AsyncIterator[bytes]) -> bytes:
+            nonlocal taken
+            body = bytearray()
+            async for part in parts:
+                size = len(body) + len(part)
+                self._check_size(size)
+                # The inflated body takes over the room of the compressed one.
+                more = max(0, size - taken)
+                if more > self._room:
+                    raise OverloadedError("the server is busy with other senders")
+                self._room -= more
+                taken += more
+                body += part
+            return bytes(body)
+
+        try:
+            body = await gather(_received(request))
+            if body.startswith(GZIP_MAGIC) or encoding == "deflate":
+                body = await gather(_inflated(body))
+            yield body
+        finally:
+            self._room += taken
 
     def _check_size(self, size: int) -> None:
         if size > self._largest:
@@ -63,30 +62,38 @@ class Bodies:
             )
 
 
-async def _next_chunk(request: web.Request) -> bytes:
+async def _received(request: web.Request) -> AsyncIterator[bytes]:
+    while True:
+        try:
+            async with asyncio.timeout(_SILENCE_SECONDS):
+                chunk = await request.content.readany()
+        except (TimeoutError, ConnectionError):
+            raise web.HTTPRequestTimeout from None
+        if not chunk:
+            return
+        yield chunk
+
+
+async def _inflated(body: bytes) -> AsyncIterator[bytes]:
+    """A part at a time, so that a bomb is found before it is unpacked."""
+    is_gzip = body.startswith(GZIP_MAGIC)
+    parts = decompressed(iter([body])) if is_gzip else _deflate_parts(body)
+    inline = len(body) <= _INLINE_BYTES
     try:
-        async with asyncio.timeout(_SILENCE_SECONDS):
-            return await request.content.readany()
-    except (TimeoutError, ConnectionError):
-        raise web.HTTPRequestTimeout from None
+        while part := next(parts, b"") if inline else await asyncio.to_thread(next, parts, b""):
+            yield part
+    except CompressionError as error:
+        raise WhyredError(f"the {'gzip' if is_gzip else 'deflate'} body is {error}") from None
 
 
-class _Inflater:
-    """A megabyte at a time, so that a bomb is found before it is unpacked."""
-
-    def __init__(self) -> None:
-        self._member = zlib.decompressobj(_GZIP_OR_ZLIB)
-
-    @property
-    def finished(self) -> bool:
-        return self._member.eof
-
-    def inflate(self, data: bytes) -> Iterator[bytes]:
-        while data:
-            if self._member.eof:
-                self._member = zlib.decompressobj(_GZIP_OR_ZLIB)
-            try:
-                yield self._member.decompress(data, MEGABYTE)
-            except zlib.error as error:
-                raise WhyredError(f"the gzip body is damaged: {error}") from None
-            data = self._member.unused_data if self._member.eof else self._member.unconsumed_tail
+def _deflate_parts(data: bytes) -> Iterator[bytes]:
+    """HTTP's `deflate` is zlib's format, which `gzip` does not read."""
+    stream = zlib.decompressobj()
+    try:
+        while part := stream.decompress(data, MEGABYTE):
+            yield part
+            data = b"" if stream.eof else stream.unconsumed_tail
+    except zlib.error:
+        raise CompressionError("damaged") from None
+    if stream.unused_data or not stream.eof:
+        raise CompressionError("damaged" if stream.eof else "cut short")

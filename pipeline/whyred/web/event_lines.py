@@ -1,12 +1,11 @@
 """The body of `POST /api/v1/events` as lines: JSON lines, an array, or one indented object."""
 
-import codecs
-
 import msgspec
 
 from whyred.events import limits
 from whyred.events.errors import InvalidEventError, TooLargeError
 from whyred.events.wire import BOM
+from whyred.readers.decoding import unicode_encoding
 
 LINES_PER_REQUEST = 1_000_000
 _decode_array = msgspec.json.Decoder(list[msgspec.Raw]).decode
@@ -14,8 +13,8 @@ _decode_array = msgspec.json.Decoder(list[msgspec.Raw]).decode
 
 def event_lines(body: bytes) -> list[bytes]:
     """An array's elements count as its lines."""
-    if body.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        body = body.decode("utf-16", errors="replace").encode()
+    if not (encoding := unicode_encoding(body)).startswith("utf-8"):
+        body = body.decode(encoding, errors="replace").encode()
     body = body.removeprefix(BOM).rstrip()
     opening = body[:4096].lstrip()
     if opening.startswith(b"["):

@@ -12,8 +12,7 @@ from whyred.events.errors import TooLargeError
 from whyred.events.wire import BOM, encode_event
 from whyred.readers.assembly import Assembler
 from whyred.readers.options import FILLS, ReadOptions
-from whyred.readers.otlp import protobuf
-from whyred.readers.otlp.export import from_json, from_protobuf
+from whyred.readers.otlp.export import Export, from_json
 from whyred.readers.otlp.spans import cases_of
 from whyred.readers.problems import Problem
 from whyred.web.bodies import MEGABYTE
@@ -22,15 +21,15 @@ from whyred.web.pipeline import PIPELINE, SETTINGS
 from whyred.web.refusals import refusal_middleware
 
 _PROTOBUF = "application/x-protobuf"
-_DECODERS = {_PROTOBUF: from_protobuf, "application/json": from_json}
+_CONTENT_TYPES = (_PROTOBUF, "application/json")
 
 routes = web.RouteTableDef()
 
 
 @routes.post("/v1/traces")
 async def post_traces(request: web.Request) -> web.StreamResponse:
-    if request.content_type not in _DECODERS:
-        reason = f"Content-Type must be {' or '.join(_DECODERS)}"
+    if request.content_type not in _CONTENT_TYPES:
+        reason = f"Content-Type must be {' or '.join(_CONTENT_TYPES)}"
         return web.json_response({"error": reason, "message": reason}, status=415)
     response = await refusal_middleware(request, _export)
     if response.status != 200 and isinstance(response, web.Response):
@@ -47,8 +46,9 @@ async def _export(request: web.Request) -> web.Response:
     request.app[PIPELINE].instruments.received("gateway", 0, len(reasons))
     reasons += [rejection.reason for rejection in receipt.rejections]
     if request.content_type == _PROTOBUF:
-        fields = {1: protobuf.encode({1: len(reasons), 2: reasons[0].encode()})} if reasons else {}
-        return web.Response(body=protobuf.encode(fields), content_type=_PROTOBUF)
+        from whyred.readers.otlp.protobuf import encode_response
+
+        return web.Response(body=encode_response(reasons), content_type=_PROTOBUF)
     if not reasons:
         return web.json_response({})
     partial = {"rejectedSpans": str(len(reasons)), "errorMessage": reasons[0]}
@@ -57,7 +57,7 @@ async def _export(request: web.Request) -> web.Response:
 
 def _read(request: web.Request, body: bytes, options: ReadOptions) -> tuple[list[bytes], list[str]]:
     """The results as JSON lines, and the reason for each test's span that is not one."""
-    export = _DECODERS[request.content_type](body.removeprefix(BOM))
+    export = _decode(request.content_type, body.removeprefix(BOM))
     fingerprint = hashlib.sha256(body).hexdigest()[:16]
     assembler = Assembler("body", options, lambda: fingerprint, time.time)
     megabytes = request.app[SETTINGS].limits.body_megabytes
@@ -74,11 +74,21 @@ def _read(request: web.Request, body: bytes, options: ReadOptions) -> tuple[list
     return lines, reasons
 
 
+def _decode(content_type: str, body: bytes) -> Export:
+    if content_type != _PROTOBUF:
+        return from_json(body)
+    from whyred.readers.otlp.protobuf import from_protobuf
+
+    return from_protobuf(body)
+
+
 def _restate_as_status(request: web.Request, refusal: web.Response) -> None:
     """Exporters look for the reason in the `message` of a `google.rpc.Status`."""
     reason = orjson.loads(refusal.text or "")["error"]
     if request.content_type == _PROTOBUF:
-        refusal.body = protobuf.encode({2: reason.encode()})
+        from whyred.readers.otlp.protobuf import encode_refusal
+
+        refusal.body = encode_refusal(reason)
         refusal.headers["Content-Type"] = _PROTOBUF
     else:
         refusal.body = orjson.dumps({"error": reason, "message": reason})

@@ -12,6 +12,7 @@ from aiohttp import web
 
 from whyred.events.errors import TooLargeError, WhyredError
 from whyred.events.wire import encode_event
+from whyred.readers.decoding import parse_encoding
 from whyred.readers.options import FILLS, ReadOptions, parse_timezone
 from whyred.readers.reading import Problem, read_stream
 from whyred.runner.context.job import Context
@@ -51,7 +52,9 @@ async def post_report(request: web.Request) -> web.Response:
 
 def _options(query: Mapping[str, str]) -> ReadOptions:
     fills: dict[str, Any] = {name: query[name] for name in FILLS if name in query}
-    return ReadOptions(timezone=parse_timezone(query.get("timezone", "UTC")), **fills)
+    timezone = parse_timezone(query.get("timezone", "UTC"))
+    encoding = parse_encoding(query["encoding"]) if query.get("encoding") else None
+    return ReadOptions(timezone=timezone, encoding=encoding, **fills)
 
 
 def _read(body: bytes, options: ReadOptions, largest: int) -> _Report:

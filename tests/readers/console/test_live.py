@@ -4,9 +4,9 @@ import time
 
 import pytest
 
-from tests.support.reading import WRITTEN, Read, recorded, recorded_text
+from tests.support.reading import WRITTEN, Growing, Read, recorded, recorded_text
 from whyred.readers.console.live import LiveReader
-from whyred.readers.reading import ReadOptions, read_stream
+from whyred.readers.reading import Problem, ReadOptions, read_stream
 
 BANNER = "===== test session starts ====="
 
@@ -99,24 +99,18 @@ def test_pytest_can_be_left_to_its_plugin(reader):
     assert found.outcomes == [("a", "pass")]
 
 
-class _Growing:
-    """A file that has these pieces so far, and must not be asked for more."""
-
-    def __init__(self, *pieces):
-        self._pieces = list(pieces)
-
-    def read(self, _size):
-        return self._pieces.pop(0)
-
-
 @pytest.mark.parametrize(
     ("pieces", "test"),
     [
         ([None, b"1..2\nok 1 - a", None, b"dds\n", None], "adds"),
         ([(WRITTEN / "events.jsonl").read_bytes()], "größe"),
         ([(WRITTEN / "gate.txt").read_bytes()], "test_norm_f16"),
+        ([b"1..2\rok 1 - adds\r", None, None], "adds"),
+        ([b"1..2\n", None, b"ok 1 - caf\xe9\n", None], "café"),
+        (["1..2\nok 1 - größe\n".encode("utf-16"), None], "größe"),
         ([b"test,status\n", None, b"adds,pass\n"], "adds"),
     ],
 )
 def test_a_growing_file_yields_before_it_ends(pieces, test):
-    assert next(read_stream(_Growing(*pieces), "log", live=True)).test == test
+    items = read_stream(Growing(*pieces), "log", live=True)
+    assert next(item for item in items if not isinstance(item, Problem)).test == test

@@ -19,7 +19,8 @@ from whyred.events.errors import TooLargeError, WhyredError
 from whyred.events.model import Result
 from whyred.readers.otlp import protobuf
 from whyred.readers.otlp import spans as otlp
-from whyred.readers.otlp.export import from_json, from_protobuf
+from whyred.readers.otlp.export import from_json
+from whyred.readers.otlp.protobuf import from_protobuf
 from whyred.readers.reading import ReadOptions, read_stream
 
 NAME = {"test.case.name": "t"}
@@ -154,13 +155,24 @@ def test_protobuf_reads_as_the_real_librarys_json_does(resource, values, end, me
 def test_damaged_protobuf_is_read_or_refused_and_nothing_else(data):
     whole = export(span(1, NAME | {"a": [1, 2.5]}), resource={"b": True}).SerializeToString()
     place = data.draw(st.integers(1, len(whole) - 1))
-    with pytest.raises(WhyredError, match="at byte"):
+    with pytest.raises(WhyredError, match="cut short or damaged"):
         from_protobuf(whole[:place])
     with contextlib.suppress(WhyredError):
         from_protobuf(whole[:place] + data.draw(st.binary(max_size=4)) + whole[place + 1 :])
 
 
-def test_the_fields_of_a_message_are_bounded():
-    assert protobuf.decode(b"\x08\x01" * 10, {}, most_fields=10) == {}
+@pytest.mark.parametrize("empty_group", [b"\x0a\x00", b"\x8a\x00\x00"], ids=["plain", "padded tag"])
+def test_the_fields_of_an_export_are_bounded(empty_group, monkeypatch):
+    monkeypatch.setattr(protobuf, "MOST_FIELDS", 10)
+    assert len(from_protobuf(empty_group * 10).resource_spans) == 10
     with pytest.raises(TooLargeError):
-        protobuf.decode(b"\x08\x01" * 11, {}, most_fields=10)
+        from_protobuf(empty_group * 11)
+
+
+def test_values_nested_without_end_are_refused():
+    request = export(span(1, NAME))
+    value = request.resource_spans[0].resource.attributes.add(key="deep").value
+    for _ in range(200):
+        value = value.array_value.values.add()
+    with pytest.raises(WhyredError, match="not an OTLP trace export"):
+        from_protobuf(request.SerializeToString())

@@ -42,12 +42,17 @@ def _separated(separator):
         HISTORY.replace("Test name", "TEST_NAME").replace("failed", "FAILURE"),
         HISTORY.replace("2025-03-04", "04/03/2025").replace("2025-03-25", "25/03/2025"),
         HISTORY.replace("2025-03-04", "3/4/2025").replace("2025-03-25", "3/25/2025"),
-        HISTORY.encode("cp1252"),
     ],
-    ids=range(12),
+    ids=range(11),
 )
 def test_a_table_saved_another_way_reads_the_same(content):
     assert read(content) == read(HISTORY)
+
+
+def test_a_table_saved_as_windows_1252_reads_the_same_with_a_warning():
+    found = read(HISTORY.encode("cp1252"))
+    assert (found.events, found.severities) == (read(HISTORY).events, ["warning"])
+    assert read(HISTORY.encode("cp1252"), encoding="cp1252") == read(HISTORY)
 
 
 def test_dates_that_read_both_ways_are_refused_until_the_order_is_given():

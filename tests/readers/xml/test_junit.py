@@ -101,11 +101,6 @@ def test_joined_reports_read_as_one():
     assert (len(found.events), found.problems) == (6 + 7, [])
 
 
-def test_a_declared_encoding_is_used():
-    report = '<?xml version="1.0" encoding="Shift_JIS"?>' + _suite('<testcase name="表示"/>')
-    assert read(report.encode("shift_jis")).column("test") == ["表示"]
-
-
 def test_a_suite_that_fails_outside_any_test_is_an_error():
     found = read(_suite('<error message="no class"/>'))
     assert found.column("suite", "test", "outcome", "message") == [

@@ -1,5 +1,6 @@
 """Reading a command's output while it runs."""
 
+import io
 import time
 import uuid
 from collections.abc import Iterable
@@ -30,7 +31,7 @@ class LiveReader:
     def feed(self, line: str) -> list[Result | Problem]:
         """Take one decoded line, with or without its line end."""
         # A bare CR ends a line too, as when a progress bar redraws itself.
-        parts = line.rstrip("\r\n").replace("\r", "\n").split("\n")
+        parts = io.StringIO(line.rstrip("\r\n"), newline=None).read().split("\n")
         return self._assemble([item for part in parts for item in self._scanner.feed(part)])
 
     def idle(self, unfinished: str = "") -> list[Result | Problem]:

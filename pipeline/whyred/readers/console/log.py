@@ -9,12 +9,14 @@ from whyred.readers.problems import UnknownFormatError
 from whyred.readers.source import LINE_CHARACTERS, Source
 
 # Archives, images and programs. An archive may hold a log, but reading it so would be luck.
-_BINARY_STARTS = ("PK\x03\x04", "\x7fELF", "%PDF", "\u2030PNG", "BZh9", "\xfd7zXZ", "(\xb5/\xfd")
+_BINARY_STARTS = (b"PK\3\4", b"\x7fELF", b"%PDF", b"\x89PNG", b"BZh9", b"\xfd7zXZ", b"(\xb5/\xfd")
 
 
 def _recognises(source: Source) -> bool:
-    is_tar = source.head.startswith("ustar", 257)
-    return bool(source.head) and not is_tar and not source.head.startswith(_BINARY_STARTS)
+    if not source.head:
+        return False
+    is_tar = source.signature.startswith(b"ustar", 257)
+    return not is_tar and not source.signature.startswith(_BINARY_STARTS)
 
 
 def _read(source: Source) -> Iterator[Found]:

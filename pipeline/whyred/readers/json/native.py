@@ -11,7 +11,6 @@ from whyred.events import limits
 from whyred.events.model import Event, Result
 from whyred.events.wire import BOM, decode_lines
 from whyred.readers.case import Format, Found
-from whyred.readers.decoding import LEGACY_BYTES
 from whyred.readers.json.objects import split_values
 from whyred.readers.options import DEFAULT_HOST, DEFAULT_PROJECT
 from whyred.readers.problems import rejection
@@ -20,7 +19,7 @@ from whyred.readers.source import Source
 _REQUIRED = ("project", "run", "host", "time")
 _KEY = re.compile(r'"(project|run|host|time|test|outcome|type)"\s*:')
 _EVENT_LINE = re.compile(r'^[ \t]*\{.*"(?:outcome"\s*:|run_end"|reset")', re.MULTILINE)
-_SPREAD_OUT = re.compile(r"\s*(?:\[\s*[{\]]|\{[ \t]*[\r\n])")
+_SPREAD_OUT = re.compile(r"\s*(?:\[\s*[{\]]|\{[ \t]*\n)")
 _EMPTY_ARRAY = re.compile(r"\s*\[\s*\]\s*")
 # Lines this near the start may be a title, or damaged.
 _FIRST_LINES = 5
@@ -55,12 +54,11 @@ def _read(source: Source) -> Iterator[Found]:
 
 
 def _line_batches(source: Source) -> Iterator[list[bytes]]:
-    end = b"\r" if "\r" in source.head and "\n" not in source.head else b"\n"
     unfinished = b""
     for chunk in source.chunks():
-        if end not in chunk and len(unfinished) > limits.LINE_BYTES:
+        if b"\n" not in chunk and len(unfinished) > limits.LINE_BYTES:
             continue
-        lines = chunk.split(end)
+        lines = chunk.split(b"\n")
         lines[0] = unfinished + lines[0]
         unfinished = lines.pop()
         yield lines
@@ -95,7 +93,7 @@ class _EventDecoder:
         if len(line) > limits.LINE_BYTES:
             return line
         try:
-            fields = orjson.loads(line.removeprefix(BOM).decode(errors=LEGACY_BYTES))
+            fields = orjson.loads(line.removeprefix(BOM))
             if not isinstance(fields, dict):
                 return line
             own = {name: value for name, value in fields.items() if value not in (None, "")}

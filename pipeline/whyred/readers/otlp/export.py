@@ -1,14 +1,11 @@
-"""The parts of an OTLP trace export that whyred reads, from JSON or from protobuf."""
+"""The parts of an OTLP trace export that whyred reads, and how they are read from JSON."""
 
 import msgspec
 from msgspec import Struct
 
 from whyred.events.errors import TooLargeError, WhyredError
-from whyred.readers.otlp import protobuf
-from whyred.readers.otlp.protobuf import BOOLEAN, DOUBLE, FIXED_INTEGER, HEX, INTEGER, TEXT, Field
 
-# They bound the time and memory of one export, at a hundred times an SDK's usual batch or more.
-MOST_FIELDS = 4_000_000
+# It bounds the time and memory of one export, at a hundred times an SDK's usual batch or more.
 MOST_OBJECTS = 2_000_000
 
 
@@ -88,38 +85,6 @@ class ResourceSpans(_Message, frozen=True):
 
 class Export(_Message, frozen=True):
     resource_spans: tuple[ResourceSpans, ...] = ()
-
-
-_SCALAR = {
-    1: Field("stringValue", TEXT),
-    2: Field("boolValue", BOOLEAN),
-    3: Field("intValue", INTEGER),
-    4: Field("doubleValue", DOUBLE),
-}
-_VALUE = _SCALAR | {5: Field("arrayValue", {1: Field("values", _SCALAR, repeated=True)})}
-_ATTRIBUTES = Field("attributes", {1: Field("key", TEXT), 2: Field("value", _VALUE)}, repeated=True)
-_SPAN = {
-    1: Field("traceId", HEX),
-    2: Field("spanId", HEX),
-    7: Field("startTimeUnixNano", FIXED_INTEGER),
-    8: Field("endTimeUnixNano", FIXED_INTEGER),
-    9: _ATTRIBUTES,
-    11: Field("events", {2: Field("name", TEXT), 3: _ATTRIBUTES}, repeated=True),
-    15: Field("status", {2: Field("message", TEXT), 3: Field("code", INTEGER)}),
-}
-_SCOPE_SPANS = {1: Field("scope", {3: _ATTRIBUTES}), 2: Field("spans", _SPAN, repeated=True)}
-_RESOURCE_SPANS = {
-    1: Field("resource", {1: _ATTRIBUTES}),
-    2: Field("scopeSpans", _SCOPE_SPANS, repeated=True),
-}
-_EXPORT = {1: Field("resourceSpans", _RESOURCE_SPANS, repeated=True)}
-
-
-def from_protobuf(data: bytes) -> Export:
-    try:
-        return msgspec.convert(protobuf.decode(data, _EXPORT, MOST_FIELDS), Export)
-    except ValueError as error:
-        raise WhyredError(f"not an OTLP trace export in protobuf: {error}") from None
 
 
 def from_json(data: bytes) -> Export:

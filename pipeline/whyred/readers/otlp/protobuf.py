@@ -1,119 +1,100 @@
-"""Just enough of protobuf's wire format for OTLP.
+"""OTLP in protobuf. Import this only for such a request: the protobuf package is slow to load."""
 
-The protobuf package pins tightly, and whyred shares an environment with its users' tests.
-"""
+from collections.abc import Iterable
+from typing import Any
 
-import struct
-from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple
+from google.protobuf.message import DecodeError
+from opentelemetry.proto.collector.trace.v1 import trace_service_pb2
+from opentelemetry.proto.common.v1.common_pb2 import AnyValue, KeyValue
+from opentelemetry.proto.trace.v1 import trace_pb2
 
-from whyred.events.errors import TooLargeError
+from whyred.events.errors import TooLargeError, WhyredError
+from whyred.readers.otlp.export import (
+    Attribute,
+    Described,
+    Export,
+    ResourceSpans,
+    Scalar,
+    Scalars,
+    ScopeSpans,
+    Status,
+    TraceSpan,
+    Value,
+)
 
-_VARINT, _FIXED_64, _SIZED, _FIXED_32 = 0, 1, 2, 5
-_FIXED_BYTES = {_FIXED_64: 8, _FIXED_32: 4}
-_VARINT_BYTES = 10
-
-
-class Scalar(NamedTuple):
-    wire_type: int
-    convert: Callable[[Any], object]
-
-
-TEXT = Scalar(_SIZED, lambda raw: raw.decode(errors="replace"))
-HEX = Scalar(_SIZED, bytes.hex)
-BOOLEAN = Scalar(_VARINT, bool)
-INTEGER = Scalar(_VARINT, lambda number: number - 2**64 if number >= 2**63 else number)
-FIXED_INTEGER = Scalar(_FIXED_64, lambda raw: int.from_bytes(raw, "little"))
-DOUBLE = Scalar(_FIXED_64, lambda raw: struct.unpack("<d", raw)[0])
-
-
-class Field(NamedTuple):
-    name: str
-    kind: "Scalar | Schema"
-    repeated: bool = False
+# An empty span is two bytes to send and over a hundred to hold, and the library sets no limit.
+MOST_FIELDS = 4_000_000
+# Each nested message or string opens with a byte whose low three bits are 2. Other bytes may look
+# the same, so counting them gives an upper bound.
+_OPENS_NO_FIELD = bytes(byte for byte in range(256) if byte & 7 != 2)
+_SCALARS = ("string_value", "bool_value", "int_value", "double_value")
 
 
-# The fields worth reading, by number. It holds no cycle, which bounds the depth.
-Schema = Mapping[int, Field]
+def from_protobuf(data: bytes) -> Export:
+    """Raises WhyredError, or TooLargeError if the data could hold over `MOST_FIELDS` fields."""
+    if len(data.translate(None, _OPENS_NO_FIELD)) > MOST_FIELDS:
+        raise TooLargeError(f"an export may have room for {MOST_FIELDS} protobuf fields: send less")
+    try:
+        request = trace_service_pb2.ExportTraceServiceRequest.FromString(data)
+    except (DecodeError, UnicodeDecodeError, RecursionError):
+        raise WhyredError(
+            "not an OTLP trace export in protobuf: it is cut short or damaged, "
+            "or has text that is not UTF-8"
+        ) from None
+    return Export(tuple(map(_resource_spans, request.resource_spans)))
 
 
-def decode(data: bytes, schema: Schema, most_fields: int) -> dict[str, Any]:
-    """A message as plain values. Raises ValueError, or TooLargeError past `most_fields`."""
-    return _Decoder(data, most_fields).message(len(data), schema)
+def encode_response(rejections: list[str]) -> bytes:
+    """The answer to an export, given the reason for each span that was rejected."""
+    response = trace_service_pb2.ExportTraceServiceResponse()
+    if rejections:
+        response.partial_success.rejected_spans = len(rejections)
+        response.partial_success.error_message = rejections[0]
+    return bytes(response.SerializeToString())
 
 
-def encode(fields: Mapping[int, int | bytes]) -> bytes:
-    """A message of whole numbers that are not negative, and of bytes: text or other messages."""
-    encoded = b""
-    for number, value in fields.items():
-        if isinstance(value, int):
-            encoded += _varint(number << 3 | _VARINT) + _varint(value)
-        else:
-            encoded += _varint(number << 3 | _SIZED) + _varint(len(value)) + value
-    return encoded
+def encode_refusal(reason: str) -> bytes:
+    """A `google.rpc.Status`. A span's status has the same `message` field, and needs no package."""
+    return bytes(trace_pb2.Status(message=reason).SerializeToString())
 
 
-def _varint(number: int) -> bytes:
-    return bytes([number]) if number < 128 else bytes([number & 127 | 128]) + _varint(number >> 7)
+def _resource_spans(group: trace_pb2.ResourceSpans) -> ResourceSpans:
+    resource = _described(group.resource.attributes) if group.HasField("resource") else None
+    return ResourceSpans(resource, tuple(map(_scope_spans, group.scope_spans)))
 
 
-class _Decoder:
-    def __init__(self, data: bytes, most_fields: int) -> None:
-        self._data, self._most_fields = data, most_fields
-        self._position = 0
-        self._fields = 0
+def _scope_spans(scoped: trace_pb2.ScopeSpans) -> ScopeSpans:
+    scope = _described(scoped.scope.attributes) if scoped.HasField("scope") else None
+    return ScopeSpans(scope, tuple(map(_span, scoped.spans)))
 
-    def message(self, end: int, schema: Schema) -> dict[str, Any]:
-        values: dict[str, Any] = {}
-        while self._position < end:
-            self._fields += 1
-            if self._fields > self._most_fields:
-                raise TooLargeError(f"a message may have {self._most_fields} fields: send less")
-            number, wire_type = divmod(self._varint(end), 8)
-            if not number:
-                raise self._damage("a field has the number 0")
-            field = schema.get(number)
-            if field is None:
-                self._raw(wire_type, end)
-            elif field.repeated:
-                values.setdefault(field.name, []).append(self._value(field, wire_type, end))
-            else:
-                values[field.name] = self._value(field, wire_type, end)
-        return values
 
-    def _value(self, field: Field, wire_type: int, end: int) -> object:
-        kind = field.kind
-        if wire_type != (kind.wire_type if isinstance(kind, Scalar) else _SIZED):
-            raise self._damage(f"`{field.name}` has the wrong wire type")
-        if isinstance(kind, Scalar):
-            return kind.convert(self._raw(wire_type, end))
-        return self.message(self._field_end(wire_type, end), kind)
+def _span(span: trace_pb2.Span) -> TraceSpan:
+    return TraceSpan(
+        attributes=_attributes(span.attributes),
+        trace_id=span.trace_id.hex(),
+        span_id=span.span_id.hex(),
+        start_time_unix_nano=span.start_time_unix_nano,
+        end_time_unix_nano=span.end_time_unix_nano,
+        events=tuple(_described(event.attributes, event.name) for event in span.events),
+        status=Status(span.status.message, span.status.code) if span.HasField("status") else None,
+    )
 
-    def _raw(self, wire_type: int, end: int) -> int | bytes:
-        if wire_type == _VARINT:
-            return self._varint(end)
-        field_end = self._field_end(wire_type, end)
-        start, self._position = self._position, field_end
-        return self._data[start:field_end]
 
-    def _field_end(self, wire_type: int, end: int) -> int:
-        if wire_type != _SIZED and wire_type not in _FIXED_BYTES:
-            raise self._damage(f"wire type {wire_type} is not in use")
-        size = _FIXED_BYTES.get(wire_type) or self._varint(end)
-        if self._position + size > end:
-            raise self._damage("a field is cut short")
-        return self._position + size
+def _described(pairs: Iterable[KeyValue], name: str = "") -> Described:
+    return Described(name, _attributes(pairs))
 
-    def _varint(self, end: int) -> int:
-        number = shift = 0
-        while self._position < end and shift < 7 * _VARINT_BYTES:
-            byte = self._data[self._position]
-            self._position += 1
-            number |= (byte & 127) << shift
-            if byte < 128:
-                return number
-            shift += 7
-        raise self._damage("a number does not end")
 
-    def _damage(self, reason: str) -> ValueError:
-        return ValueError(f"{reason} at byte {self._position}")
+def _attributes(pairs: Iterable[KeyValue]) -> tuple[Attribute, ...]:
+    return tuple(Attribute(pair.key, _value(pair.value)) for pair in pairs)
+
+
+def _value(value: AnyValue) -> Value:
+    if value.HasField("array_value"):
+        items = tuple(Scalar(*_scalar_fields(item)) for item in value.array_value.values)
+        return Value(array_value=Scalars(items))
+    return Value(*_scalar_fields(value))
+
+
+def _scalar_fields(value: AnyValue) -> list[Any]:
+    kind = value.WhichOneof("value")
+    return [getattr(value, name) if name == kind else None for name in _SCALARS]

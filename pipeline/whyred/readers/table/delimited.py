@@ -17,7 +17,6 @@ _SEPARATORS = ",\t;|"
 # Titles and notes may come before the header.
 _HEADER_WITHIN = 30
 _NOTES = 5
-_LINE_END = re.compile(r"\r\n?|\n")
 _RULE = re.compile(r"[-=:+` ]*")
 _TOTAL = re.compile(r"(?:grand |sub)?totals?:?|sum|\(\d+ rows?\)", re.IGNORECASE)
 _CLOCK = re.compile(r"\d\d:\d\d:\d\d")
@@ -68,7 +67,7 @@ def _rows(lines: Iterable[str], separator: str, first: int = 1) -> Iterator[_Row
 
 def _find_header(source: Source) -> _Header | None:
     """The first line that will do, or else one that looks like a header and names something."""
-    lines = _LINE_END.split(source.head, _HEADER_WITHIN)[:_HEADER_WITHIN]
+    lines = source.head.split("\n", _HEADER_WITHIN)[:_HEADER_WITHIN]
     candidates = [
         _Header(number, separator, row.cells, find_columns(row.cells, source.options.columns))
         for number, line in enumerate(lines, 1)
@@ -89,7 +88,7 @@ def _find_header(source: Source) -> _Header | None:
 
 
 def _first_rows(header: _Header, source: Source) -> list[list[str]]:
-    lines = _LINE_END.split(source.head)[header.line :]
+    lines = source.head.split("\n")[header.line :]
     return [row.cells for row in _rows(lines, header.separator)]
 
 
