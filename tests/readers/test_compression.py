@@ -42,6 +42,13 @@ def test_the_whole_rows_before_a_fault_are_kept(data, least, reason):
     assert f"the gzip data is {reason}" in problem.message
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+def test_a_cut_within_a_character_is_not_blamed_on_the_encoding(encoding):
+    found = read(gzip.compress("test,status\na,pass\n测".encode(encoding)[:-1])[:-8])
+    assert found.column("test") == ["a"]
+    assert [problem.cut for problem in found.problems] == [True]
+
+
 def test_the_size_limit_counts_bytes_after_gzip_and_stops_early():
     body = io.BytesIO(gzip.compress(b" " * 2**20) * 1000)
     with pytest.raises(TooLargeError):

@@ -139,7 +139,7 @@ class Assembler:
 
 @lru_cache(maxsize=64)
 def _names_a_host(machine: str, *, given: bool) -> bool:
-    """A `given` host is a better name for this very machine, which may be a container."""
+    """Return whether a report's machine name is the host. `--host` beats this machine's name."""
     if _NOT_A_HOST.fullmatch(machine):
         return False
     return not (given and machine == socket.gethostname())

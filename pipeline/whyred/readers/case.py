@@ -1,4 +1,4 @@
-"""What a reader yields, and what it takes to be a format."""
+"""The test case that a reader yields, and the interface of a format."""
 
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple

@@ -4,7 +4,7 @@ import codecs
 import io
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from itertools import chain
 from xml.parsers import expat
@@ -68,11 +68,15 @@ class TextDecoder:
         self._open = False
         self._offset = 0
 
-    def decode(self, chunks: Iterator[bytes]) -> Iterator[tuple[str, bytes]]:
+    def decode(
+        self, chunks: Iterator[bytes], was_cut: Callable[[], bool]
+    ) -> Iterator[tuple[str, bytes]]:
         """Yield each chunk's text, with LF for every line end, and the bytes to fingerprint.
 
         Those are the text as UTF-8 where the file itself shows its encoding, and else the bytes
         as stored, so that neither a guess nor `--encoding` changes the name of a run.
+
+        Half a character at the end is dropped if `was_cut` returns true.
         """
         start = peek(chunks, 4 if self._live else _DECLARATION_BYTES)
         shows_encoding = self._choose_by_start(start)
@@ -88,7 +92,7 @@ class TextDecoder:
             content = text.encode(errors="replace") if shows_encoding else chunk
             # A last CR waits to see if LF follows, but not once a live writer has gone quiet.
             yield newlines.decode(text, final=not chunk), content
-        if text := newlines.decode(self._text(b"", final=True), final=True):
+        if text := newlines.decode(self._text(b"", final=not was_cut()), final=True):
             yield text, b""
 
     def _choose_by_start(self, start: bytes) -> bool:

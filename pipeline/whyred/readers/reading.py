@@ -1,6 +1,6 @@
 """Reading files, folders and streams in any supported format.
 
-Every event that is yielded is valid. Bad input becomes a `Problem`, and costs only itself.
+Every event that is yielded is valid. Bad input becomes a `Problem`, and the rest is still read.
 """
 
 import os

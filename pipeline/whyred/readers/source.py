@@ -127,7 +127,7 @@ class Source:
     def _decoded(
         self, decoder: TextDecoder, on_read: Callable[[int], None] | None, *, digest: bool
     ) -> Iterator[str]:
-        for text, content in decoder.decode(self._content(on_read)):
+        for text, content in decoder.decode(self._content(on_read), lambda: bool(self.damage)):
             if digest:
                 self._digest.update(content.translate(None, _PUNCTUATION))
             if text or (self.live and not content):

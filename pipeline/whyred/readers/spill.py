@@ -1,4 +1,4 @@
-"""Holding results until the end of a file, which may say what they lack."""
+"""A queue for results that wait for fields which their file gives only at its end."""
 
 import pickle
 import tempfile

@@ -23,7 +23,10 @@ _REFERENCE = "#/components/schemas/{name}"
 _TOKEN_ERRORS = (401, 403)
 _WRITE_ERRORS = (400, *_TOKEN_ERRORS, 413, 429, 503)
 _PROJECT = {"project": "By default the only one that the token may read."}
-_REPORT_OPTIONS = FILLS | {"timezone": "The zone of times that name none."}
+_REPORT_OPTIONS = FILLS | {
+    "timezone": "The zone of times that name none.",
+    "encoding": "The encoding of text with no byte-order mark, such as gbk.",
+}
 
 routes = web.RouteTableDef()
 

@@ -106,6 +106,13 @@ def test_an_error_status_and_its_exception_make_a_failure():
     assert (result.outcome, result.message) == ("fail", "KeyError: 'x'")
 
 
+@pytest.mark.parametrize("code", [b"2", b'"2"', b'"STATUS_CODE_ERROR"'])
+def test_an_error_status_is_a_failure_however_it_is_spelled(code):
+    content = as_json(export(span(1, NAME, status={"code": 2})))
+    assert b'"code": 2' in content
+    assert read(content.replace(b'"code": 2', b'"code": ' + code))[0].outcome == "fail"
+
+
 def test_a_pytest_node_id_is_named_as_the_plugin_names_it():
     result = only({"test.case.name": "tests/test_a.py::TestB::test_c[1]"})
     assert (result.suite, result.test) == ("tests.test_a.TestB", "test_c[1]")

@@ -53,6 +53,12 @@ def test_a_result_leaves_while_the_command_runs(wrap, collector):
     assert [(end["status"], end["results"]) for end in collector.ends] == [("finished", 2)]
 
 
+def test_output_is_read_in_the_given_encoding(wrap, collector):
+    source = "import os; os.write(1, '1..1\\nok 1 - \\u52a0\\u6cd5\\n'.encode('gbk'))"
+    wrap(source, WHYRED_ENCODING="gbk").communicate()
+    assert collector.outcomes == [("加法", "pass")]
+
+
 def test_a_failure_outside_any_test_is_the_jobs_error(wrap, collector):
     source = "import os; print('1..1\\nok 1 - a'); exit('driver hung ' + os.environ['A_SECRET'])"
     wrap(source, A_SECRET="open-sesame", CUDA_VISIBLE_DEVICES="4").communicate()

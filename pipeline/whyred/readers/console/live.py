@@ -16,7 +16,7 @@ from whyred.readers.problems import Problem
 class LiveReader:
     """Finds pytest, `go test -json`, CTest, GoogleTest and TAP results in any output.
 
-    Each method returns what became known. A result with no time of its own gets the present.
+    Each method returns the results that it completes. One with no time of its own gets the present.
     """
 
     def __init__(self, options: ReadOptions, name: str = "output") -> None:
@@ -38,7 +38,7 @@ class LiveReader:
         """Say that the output has been quiet for a moment, with any line that has no end yet.
 
         A result waits for the next line, which may change it (a teardown's error, a TAP
-        diagnostic). This lets it go. The unfinished line must still be fed once it ends.
+        diagnostic). This releases it. The unfinished line must still be fed once it ends.
         """
         return self._assemble(self._scanner.idle(unfinished.rpartition("\r")[2]))
 

@@ -28,7 +28,7 @@ def sudden_end(text: str) -> Outcome | None:
 
 
 class ConsoleState:
-    """The position in the output, and what has been found but not yet handed on."""
+    """The position in the output, and the results and problems not yet returned."""
 
     def __init__(self, name: str, options: ReadOptions, *, live: bool) -> None:
         self.name = name
@@ -67,11 +67,11 @@ class Parser(ABC):
         self.console = console
 
     def is_quoting(self) -> bool:
-        """The lines that follow quote a test's output, so no other parser may read them."""
+        """Return whether the next lines quote a test's output, which no other parser may read."""
         return False
 
     def is_in_test(self) -> bool:
-        """A test is under way, so a line such as `ok 1` is only what it prints."""
+        """Return whether a test is running, so that a line such as `ok 1` is only its output."""
         return False
 
     @abstractmethod
@@ -79,7 +79,7 @@ class Parser(ABC):
         """Take one undecorated line. True if it is this runner's own."""
 
     def idle(self, unfinished: str) -> None:  # noqa: B027
-        """Let go of results that only waited to see the next line."""
+        """Release the results that were waiting only for the next line."""
 
     @abstractmethod
     def finish(self, *, exited: bool) -> None:

@@ -18,7 +18,7 @@ _TEST_FILES = (".py", ".rst", ".txt", ".md", ".yaml", ".yml", ".ipynb")
 
 @dataclass
 class _RunningTest:
-    """Without xdist, the test whose status is yet to come. Its output only hints at one."""
+    """Without xdist, the test that has no status yet, and what its output suggests it is."""
 
     node: str
     likely_word: str = ""
@@ -81,7 +81,7 @@ class PytestParser(Parser):
         return self._session
 
     def _on_frame(self, text: str) -> bool:
-        """The lines that begin a session, begin a part of its report, and end it."""
+        """Take a line that begins or ends a session, or heads a part of its report."""
         if text.endswith("=") and lines.BANNER.search(text):
             self._on_banner()
         elif text[0] in "=0123456789nR" and (totals := lines.read_totals(text)) is not None:
@@ -191,7 +191,7 @@ class PytestParser(Parser):
         self._current = _RunningTest(node) if node in session.running else None
 
     def _conclude_current(self) -> None:
-        """The session has moved on with no status on a line of its own, so take the hints."""
+        """End the running test, which printed no status line, as its output suggested."""
         session, current = self._session, self._current
         if session and current and current.likely_word:
             session.add_status(StatusLine(current.node, current.likely_word))

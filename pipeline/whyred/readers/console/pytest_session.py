@@ -66,7 +66,7 @@ class Session:
         self.running[node] = Excerpt()
 
     def unfinished(self) -> list[str]:
-        """Node ids alone, with no sign of a session around them, may be any list of tests."""
+        """The tests that started and never ended. None if the log is only a list of node ids."""
         return list(self.running) if self.announced or self.verbose else []
 
     def note_silent_subtests(self, node: str) -> None:
@@ -159,7 +159,7 @@ class Session:
         return known or failure_title(node) in self._tracebacks
 
     def traceback(self, title: str) -> Excerpt:
-        """Where to put the lines under a failure's title."""
+        """Return the excerpt that collects the lines under a failure's title."""
         if title.endswith((")", "]")) and " " in title and "[" not in title.partition(" ")[0]:
             # A subtest's description follows its test's name.
             title = title.partition(" ")[0]
@@ -172,7 +172,7 @@ class Session:
             pending.case.duration = round((pending.case.duration or 0) + seconds, 6)
 
     def settle(self, *, but: str = "") -> None:
-        """No later status is expected, but for a node that starts the text `but`."""
+        """Expect no later status for any result, except that of the node id that starts `but`."""
         self._open = {
             worker: pending
             for worker, pending in self._open.items()

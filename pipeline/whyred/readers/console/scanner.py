@@ -17,7 +17,7 @@ _TWO_STAMPS = 50
 
 
 class Scanner:
-    """Each method returns what has become known."""
+    """Parses one console. Each method returns the results and problems that it completes."""
 
     def __init__(self, name: str, options: ReadOptions, *, live: bool) -> None:
         self.console = console = ConsoleState(name, options, live=live)

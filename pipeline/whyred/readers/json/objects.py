@@ -17,7 +17,7 @@ JsonValues = tuple[list[bytes], list[int]]
 
 
 def split_values(source: Source) -> Iterator[JsonValues | Problem]:
-    """The outermost array's items. A bad item does not hide those after it, as a parser's would."""
+    """Yield the outermost array's items unparsed, so that a bad one does not hide the rest."""
     pending = b""
     line = 1
     in_array = False

@@ -60,8 +60,8 @@ class Status(_Message, frozen=True):
 
     @property
     def failed(self) -> bool:
-        """OTLP asks for the number, but protobuf's own JSON printer gives the name."""
-        return self.code in (2, "STATUS_CODE_ERROR")
+        """OTLP asks for the number, which may come quoted. Protobuf's printer gives the name."""
+        return self.code in (2, "2", "STATUS_CODE_ERROR")
 
 
 class TraceSpan(Described, frozen=True):

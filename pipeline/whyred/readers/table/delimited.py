@@ -66,7 +66,7 @@ def _rows(lines: Iterable[str], separator: str, first: int = 1) -> Iterator[_Row
 
 
 def _find_header(source: Source) -> _Header | None:
-    """The first line that will do, or else one that looks like a header and names something."""
+    """The first line that names a test and an outcome, else one that looks like a header."""
     lines = source.head.split("\n", _HEADER_WITHIN)[:_HEADER_WITHIN]
     candidates = [
         _Header(number, separator, row.cells, find_columns(row.cells, source.options.columns))
@@ -93,7 +93,7 @@ def _first_rows(header: _Header, source: Source) -> list[list[str]]:
 
 
 def _heads_a_table(header: _Header, source: Source) -> bool:
-    """A log may start with a small table of something else."""
+    """Return whether most lines below it are rows. A log may start with a small table."""
     rows = _first_rows(header, source)
     lone_cells = sum(len(cells) == 1 for cells in rows)
     return lone_cells <= max(_NOTES, len(rows) // 2)

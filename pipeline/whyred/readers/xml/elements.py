@@ -20,13 +20,13 @@ _PROLOG = re.compile(
     (?=<(?:[\w.-]+:)?([\w.-]+)[\s/>])""",
     re.VERBOSE | re.DOTALL,
 )
-# XML forbids these, and runners write them all the same. They pass the parser in disguise.
+# XML forbids these, and runners write them all the same. Placeholders carry them past the parser.
 _FORBIDDEN = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 _ODD_REFERENCE = re.compile(
     r"&(?!(?:amp|lt|gt|quot|apos|#10);)(?:#(\d{1,8});|#x([0-9a-fA-F]{1,8});)?"
 )
 _LONGEST_REFERENCE = 12
-_DISGUISES = {"&": "\ufdd0", "\x1b": "\ufdd1", "<?xml ": "<?xml\xb7 "}
+_PLACEHOLDERS = {"&": "\ufdd0", "\x1b": "\ufdd1", "<?xml ": "<?xml\xb7 "}
 _CHILDREN = 1000
 
 
@@ -42,7 +42,7 @@ class Element:
     content: Excerpt | None = None
 
     def get(self, attribute: str) -> str:
-        return _undisguised(self.attributes.get(attribute, ""))
+        return _restored(self.attributes.get(attribute, ""))
 
     def inherited(self, attribute: str) -> str:
         """From the nearest of this element and those around it that has the attribute."""
@@ -50,7 +50,7 @@ class Element:
 
     def text(self) -> str:
         """Its own text and its children's, where that was asked for."""
-        parts = [_undisguised(str(self.content or "")), *(child.text() for child in self.children)]
+        parts = [_restored(str(self.content or "")), *(child.text() for child in self.children)]
         return "\n".join(filter(None, parts))
 
 
@@ -103,33 +103,33 @@ def _prepared(source: Source) -> Iterator[bytes]:
         # A reference or a declaration must not be split.
         last = max(text.rfind(mark, -_LONGEST_REFERENCE) for mark in "&<")
         end = last if last >= 0 else len(text)
-        yield _disguised(text[:end])
+        yield _escaped(text[:end])
         text = text[end:] + piece
-    yield _disguised(text)
+    yield _escaped(text)
 
 
-def _disguised(text: str) -> bytes:
-    text = _ODD_REFERENCE.sub(_disguise_reference, text)
+def _escaped(text: str) -> bytes:
+    text = _ODD_REFERENCE.sub(_escape_reference, text)
     text = _FORBIDDEN.sub(lambda match: _stand_in(ord(match[0])), text)
-    return text.replace("<?xml ", _DISGUISES["<?xml "]).encode(errors="replace")
+    return text.replace("<?xml ", _PLACEHOLDERS["<?xml "]).encode(errors="replace")
 
 
-def _disguise_reference(match: re.Match[str]) -> str:
+def _escape_reference(match: re.Match[str]) -> str:
     if match[0] == "&":
-        return _DISGUISES["&"]
+        return _PLACEHOLDERS["&"]
     code = int(match[1]) if match[1] else int(match[2], 16)
     is_character = code <= 0x10FFFF and not 0xD800 <= code <= 0xDFFF
     return match[0] if is_character and not _FORBIDDEN.match(chr(code)) else _stand_in(code)
 
 
 def _stand_in(code: int) -> str:
-    return _DISGUISES["\x1b"] if code == 0x1B else "\ufffd"
+    return _PLACEHOLDERS["\x1b"] if code == 0x1B else "\ufffd"
 
 
-def _undisguised(text: str) -> str:
+def _restored(text: str) -> str:
     if not text.isascii():
-        for original, disguise in _DISGUISES.items():
-            text = text.replace(disguise, original)
+        for original, placeholder in _PLACEHOLDERS.items():
+            text = text.replace(placeholder, original)
     return text
 
 

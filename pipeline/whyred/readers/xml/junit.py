@@ -98,7 +98,7 @@ class _Suite:
                 yield Case(main.suite, main.test, kinds[child.tag], duration, _message(child))
 
     def _finish_time(self, element: Element, duration: float) -> float | None:
-        """A timestamp is a start. Tests in parallel add up to more than their suite took."""
+        """The start plus the durations so far, capped at the suite's, as tests may overlap."""
         self._elapsed += duration
         own_start = self._dates.read_or_none(element.get("timestamp"))
         if own_start and own_start > 0:

@@ -49,7 +49,7 @@ def _read(source: Source) -> Iterator[Found]:
 
 
 def _has_rows(result: Element) -> bool:
-    """A data-driven test's own result only sums up its rows."""
+    """Return whether this is a data-driven test's total, whose rows are the results."""
     return any(child.tag == "InnerResults" for child in result.children)
 
 

@@ -20,7 +20,7 @@ _QUIET_SECONDS = 0.3
 class OutputReader:
     def __init__(self, options: ReadOptions) -> None:
         self._reader = LiveReader(options)
-        self._decode = codecs.getincrementaldecoder("utf-8")("replace").decode
+        self._decode = codecs.getincrementaldecoder(options.encoding or "utf-8")("replace").decode
         self._unfinished = ""
         self._tail = b""
         self._idle_at = math.inf
