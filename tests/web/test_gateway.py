@@ -40,9 +40,9 @@ async def test_every_form_of_a_body_gives_the_same_results(gateway, body):
 @pytest.mark.parametrize(
     ("body", "status", "said"),
     [
-        (zlib.compress(NDJSON), 202, '"accepted": 2'),
-        (zlib.compress(NDJSON + b" " * (2**21 - len(NDJSON))), 202, '"accepted": 2'),
-        (gzip.compress(NDJSON), 202, '"accepted": 2'),
+        (zlib.compress(NDJSON), 202, "2"),
+        (zlib.compress(NDJSON + b" " * (2**21 - len(NDJSON))), 202, "2"),
+        (gzip.compress(NDJSON), 202, "2"),
         (zlib.compress(NDJSON)[:-6], 400, "deflate body is cut short"),
         (zlib.compress(NDJSON) + b"more", 400, "deflate body is damaged"),
         (NDJSON, 400, "deflate body is damaged"),
@@ -55,7 +55,8 @@ async def test_a_deflated_body(gateway, body, status, said):
     headers = {"Content-Encoding": "deflate"}
     response = await client.post("/api/v1/events", data=body, headers=headers)
     assert response.status == status
-    assert said in await response.text()
+    answer = await response.json()
+    assert str(answer["accepted"]) == said if status == 202 else said in answer["error"]
 
 
 async def test_a_body_that_hardly_compresses_needs_its_room_only_once(gateway):
