@@ -12,9 +12,11 @@ settings.load_profile("seeded")
 
 # A broker of the tests lives too briefly to gain from Java's optimising compiler.
 os.environ.setdefault("WHYRED_TEST_JAVA_OPTIONS", "-XX:TieredStopAtLevel=1")
+# Importing NumPy would otherwise set a thread spinning on each core, in every process.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
-# The folders with the longest files.
-START_FIRST = ("faults", "end_to_end", "cluster", "release")
+# The folders with the longest files, longest first.
+START_FIRST = ("faults", "end_to_end", "cluster", "release", "scenarios", "pages", "stored")
 
 
 def pytest_addoption(parser):
@@ -32,9 +34,8 @@ def pytest_collection_modifyitems(config, items):
     """In parallel, start the slow files first, so that the quick ones even out the end."""
     if hasattr(config, "workerinput"):
         slow = {item.path for item in items if item.get_closest_marker("slow")}
-        items.sort(
-            key=lambda item: (item.path.parent.name not in START_FIRST, item.path not in slow)
-        )
+        rank = {folder: place - len(START_FIRST) for place, folder in enumerate(START_FIRST)}
+        items.sort(key=lambda item: (item.path not in slow, rank.get(item.path.parent.name, 0)))
 
 
 @pytest.fixture(autouse=True)

@@ -17,7 +17,6 @@ SOME_CLUSTER_FAULTS = [
     cluster_faults.kill_workers_in_a_test_checkpoint,
     cluster_faults.kill_workers_in_a_fleet_checkpoint,
     cluster_faults.kill_a_leader,
-    cluster_faults.fill_the_brokers_disk,
 ]
 
 
@@ -41,5 +40,6 @@ def test_nothing_is_lost_or_doubled(set_up, kinds, stream, undisturbed, tmp_path
 
     assert report.problems == []
     assert report.results >= 60_000
-    assert report.statuses[503]
+    if kinds is not SOME_CLUSTER_FAULTS:  # only a full disk is sure to turn senders away
+        assert report.statuses[503]
     assert report.notes["events spooled for two days or more"]

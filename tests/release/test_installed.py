@@ -11,7 +11,6 @@ import venv
 import pytest
 
 from tests.support.events import lines, result
-from tests.support.forms import short_and_long
 from tests.support.shared import ROOT
 from tests.support.waiting import wait_for
 from tools.stack.network import LOOPBACK, answers, free_port
@@ -74,8 +73,8 @@ def wheel(repository, tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def plain(wheel, tmp_path_factory):
-    return Installation(tmp_path_factory.mktemp("plain"), wheel)
+def plain(repository, tmp_path_factory):
+    return Installation(tmp_path_factory.mktemp("plain"), f"git+{repository.as_uri()}")
 
 
 @pytest.fixture(scope="module")
@@ -84,11 +83,13 @@ def with_worker(wheel, tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def from_git(repository, tmp_path_factory):
-    return Installation(tmp_path_factory.mktemp("git"), f"git+{repository.as_uri()}")
+def plain_wheel(wheel, tmp_path_factory):
+    return Installation(tmp_path_factory.mktemp("wheel"), wheel)
 
 
-@pytest.fixture(params=short_and_long(["plain", "with_worker", "from_git"], ["plain", "from_git"]))
+@pytest.fixture(
+    params=["plain", "with_worker", pytest.param("plain_wheel", marks=pytest.mark.long)]
+)
 def installed(request):
     return request.getfixturevalue(request.param)
 

@@ -6,10 +6,12 @@ import time
 
 def wait_for(condition, timeout=60.0, what=None):
     """Poll until `condition()` is true, and return its value."""
-    deadline = time.monotonic() + timeout
+    started = time.monotonic()
     while not (value := condition()):
-        assert time.monotonic() < deadline, f"waited {timeout} s for {what or condition}"
-        time.sleep(0.05)
+        waited = time.monotonic() - started
+        assert waited < timeout, f"waited {timeout} s for {what or condition}"
+        # Less often as the wait grows, which leaves the processor to other tests.
+        time.sleep(min(0.05 + waited / 10, 0.5))
     return value
 
 

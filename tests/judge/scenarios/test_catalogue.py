@@ -7,8 +7,11 @@ import pytest
 from benchmarks.accuracy.world import PROJECT
 from tests.judge.scenarios.catalogue import CLEAR_CUT, SCENARIOS, check, named
 from tests.judge.scenarios.driving import built, check_causes, fed, findings, replayed, restarted
+from tests.support.forms import short_and_long
 
 pytestmark = pytest.mark.slow
+# What these add to the others is their size, and one order shows that.
+LARGE = {"commit_that_breaks_500_tests", "single_runs_that_fail_thousands_of_tests"}
 
 
 def shuffled(events):
@@ -28,7 +31,7 @@ def test_each_fault_is_named_once_and_nothing_else_is(name):
     check_causes(scenario, replay.projects[PROJECT])
 
 
-@pytest.mark.parametrize("name", CLEAR_CUT)
+@pytest.mark.parametrize("name", short_and_long(CLEAR_CUT, short=set(CLEAR_CUT) - LARGE))
 @pytest.mark.parametrize(
     ("order", "parts"), [(list, 1), (shuffled, 12), (partition_by_partition, 24)]
 )
