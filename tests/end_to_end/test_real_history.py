@@ -5,7 +5,7 @@ It is 45 days of Zephyr's tests on real boards, sent as it is and with faults pl
 
 import lzma
 import subprocess
-from collections import Counter
+from collections import Counter, defaultdict
 from random import Random
 
 import orjson
@@ -32,16 +32,30 @@ def recorded():
 
 
 def planted():
-    """Each run's suites are dealt to made-up hosts. After three weeks, some hosts fall sick."""
-    boards = Counter(platform for platform, _ in {(e["platform"], e["run"]) for e in recorded()})
-    busiest = sorted(boards, key=lambda board: (-boards[board], board))
-    sick = {f"{board}-0": SICK_RATES[n % len(SICK_RATES)] for n, board in enumerate(busiest[:9])}
+    """Each board gets made-up hosts. After three weeks some fall sick, and some tests break.
+
+    Every other board deals whole runs to its hosts, and the rest deal each run's suites.
+    """
+    runs, tests = defaultdict(set), Counter()
+    for event in recorded():
+        runs[event["platform"]].add(event["run"])
+        tests[event["test"]] += 1
+    boards = sorted(runs, key=lambda board: (-len(runs[board]), board))
+    sick = {f"{board}-0": SICK_RATES[n % len(SICK_RATES)] for n, board in enumerate(boards[:9])}
     rng, hosts, onset = Random(1), {}, None
+    common = rng.sample([test for test, _ in tests.most_common(1000)], 8)
+    broken, host_bound = common[:5], common[5:]
     for event in recorded():
         onset = onset or event["time"] + 21 * DAY
-        number = hosts.setdefault((event["run"], event["suite"]), rng.randrange(HOSTS_PER_BOARD))
+        dealt = event["run"], event["suite"] if boards.index(event["platform"]) % 2 else ""
+        number = hosts.setdefault(dealt, rng.randrange(HOSTS_PER_BOARD))
         event["host"] = f"{event['platform']}-{number}"
-        if event["time"] > onset and rng.random() < sick.get(event["host"], 0):
+        fails = (
+            rng.random() < sick.get(event["host"], 0)
+            or event["test"] in broken
+            or (event["test"] in host_bound and number == 1)
+        )
+        if fails and event["time"] > onset:
             event |= {"outcome": "fail", "message": "planted"}
         yield event
 

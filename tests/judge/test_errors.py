@@ -3,10 +3,11 @@
 import asyncio
 import json
 
+import numpy as np
 import pytest
 from click.testing import CliRunner
 
-from tests.support.answers import ask, whole_run
+from tests.support.answers import ask, raise_finding, whole_run
 from tests.support.app import answer_of
 from tests.support.events import START, Stages, lines, result
 from tests.support.judge_errors import detector_named, raising
@@ -169,6 +170,16 @@ def test_a_lasting_error_is_logged_once_and_tried_less_often(monkeypatch, logged
     assert stages.run().judge_errors.counts == {"host_slow": 5}
     assert len(logged_judge_errors) == 1
     logged_judge_errors.clear()
+
+
+def test_evidence_that_is_not_json_does_not_stop_the_checkpoint():
+    stages = fed(end=1)
+    evidence = {"failures": np.int64(3), "rate": np.float64(0.5), "kind": Exception}
+    finding = raise_finding(stages.run(), "new_kind", evidence=evidence, test="test_0")
+    stages.save()
+    stages.crash_judge_stage()
+    stored = stages.run().findings.by_id[finding.id]
+    assert stored.evidence == {"failures": 3, "rate": 0.5, "kind": "<class 'Exception'>"}
 
 
 async def test_every_page_of_that_project_shows_the_error(

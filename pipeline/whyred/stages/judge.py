@@ -75,8 +75,8 @@ class JudgeStage:
         fresh: dict[str, list[Batch]] = defaultdict(list)
         for batch in batches:
             fresh[batch.project].append(self._past_mark(batch))
-        for name, some in fresh.items():
-            kept = self._project(name).apply(concatenate(some))
+        for name, own in fresh.items():
+            kept = self._project(name).apply(concatenate(own))
             self._checkpoints[name].add_batch(kept)
             self.heard[name] = now
             self._applied = True

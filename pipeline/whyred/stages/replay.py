@@ -61,7 +61,7 @@ def _gather(events: Iterable[Event]) -> dict[str, Batch]:
             break
         for batch in builder.finish(np.zeros(builder.pending, np.int64))[0]:
             batches[batch.project].append(batch)
-    return {name: concatenate(some) for name, some in batches.items()}
+    return {name: concatenate(own) for name, own in batches.items()}
 
 
 class _Player:

@@ -3,6 +3,8 @@
 from collections import defaultdict
 from hashlib import blake2b
 
+import msgspec
+import numpy as np
 import orjson
 
 from whyred.events.finding import ClosedReason, Finding, Json
@@ -92,4 +94,12 @@ class FindingStore:
     def take_changes(self) -> dict[str, Finding | None]:
         """What was opened, revised or closed since the last call; None for what expired."""
         changes, self._changes = self._changes, {}
+        # A value that JSON lacks would fail every project's checkpoint, and again at each start.
+        for finding in filter(None, changes.values()):
+            values = finding.evidence, finding.memo
+            finding.evidence, finding.memo = msgspec.to_builtins(values, enc_hook=_plain)
         return changes
+
+
+def _plain(value: object) -> object:
+    return value.tolist() if isinstance(value, np.generic | np.ndarray) else repr(value)
