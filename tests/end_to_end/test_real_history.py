@@ -34,7 +34,8 @@ def recorded():
 def planted():
     """Each board gets made-up hosts. After three weeks some fall sick, and some tests break.
 
-    Every other board deals whole runs to its hosts, and the rest deal each run's suites.
+    Every other board deals whole runs to its hosts, and the rest deal each run's suites. Some
+    names come twice in a run, as they do in JUnit files, though not in these 45 days.
     """
     runs, tests = defaultdict(set), Counter()
     for event in recorded():
@@ -43,8 +44,8 @@ def planted():
     boards = sorted(runs, key=lambda board: (-len(runs[board]), board))
     sick = {f"{board}-0": SICK_RATES[n % len(SICK_RATES)] for n, board in enumerate(boards[:9])}
     rng, hosts, onset = Random(1), {}, None
-    common = rng.sample([test for test, _ in tests.most_common(1000)], 8)
-    broken, host_bound = common[:5], common[5:]
+    common = rng.sample([test for test, _ in tests.most_common(1000)], 28)
+    broken, host_bound, twice = common[:5], common[5:8], common[8:]
     for event in recorded():
         onset = onset or event["time"] + 21 * DAY
         dealt = event["run"], event["suite"] if boards.index(event["platform"]) % 2 else ""
@@ -58,6 +59,8 @@ def planted():
         if fails and event["time"] > onset:
             event |= {"outcome": "fail", "message": "planted"}
         yield event
+        if event["test"] in twice:
+            yield event | {"repeat": 2}
 
 
 @pytest.fixture(scope="module", params=[recorded, planted])
@@ -70,7 +73,7 @@ def history(request, tmp_path_factory):
             file.write(orjson.dumps(event) + b"\n")
             results.append((event["time"], event["outcome"]))
             identities.add(hash(tuple(map(event.get, IDENTITY))))
-    assert len(identities) == len(results) == 1_611_124
+    assert len(identities) == len(results) >= 1_611_124
     yield path, results
     path.unlink()
 
