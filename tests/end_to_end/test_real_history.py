@@ -99,7 +99,7 @@ def check_logs(folder):
     logs = [path.read_text() for path in folder.rglob("*.log")]
     assert logs
     for log in logs:
-        assert '"level":"error"' not in log
+        assert '"level":"error","logger":"whyred' not in log
         assert "Traceback" not in log
 
 

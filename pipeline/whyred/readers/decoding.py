@@ -14,12 +14,11 @@ from whyred.readers.compression import peek
 from whyred.readers.problems import Problem, Severity, UnreadableError
 
 _UTF8, _WESTERN = "utf-8", "cp1252"
-# Windows' code pages. Of those that fit equally well, the first is taken.
 _CODE_PAGES = [_WESTERN, "gb18030", "cp932", "cp949", "cp950", "cp1251"]
 _SAMPLE_BYTES = 2**16
 _DECLARATION_BYTES = 256
+_HIGH_BYTES = bytes(range(0x80, 0x100))
 _NOT_ASCII = re.compile(rb"[\x80-\xff]")
-_WORD = re.compile(rb"[A-Za-z]{0,20}+[\x80-\xff][\x80-\xff@-~]*")
 # Western words seldom have three accented letters in a row. Other scripts have little else.
 _RUN = re.compile(rb"[\x80-\xff]{3,}")
 # With fewer different bytes in such runs, charset-normalizer misreads Windows-1252.
@@ -136,6 +135,8 @@ class TextDecoder:
         first = _NOT_ASCII.search(chunk)
         assert first
         sample = chunk[first.start() : first.start() + _SAMPLE_BYTES]
+        if len(sample) == _SAMPLE_BYTES:
+            sample = sample.rstrip(_HIGH_BYTES) or sample  # it may end within a character
         text = codecs.getincrementaldecoder(_UTF8)("surrogateescape").decode(sample)
         stray = sum(map(len, _STRAY_BYTES.findall(text)))
         well_formed = len(text) - len(text.encode("ascii", "ignore")) - stray
@@ -189,18 +190,11 @@ def _as_western(stray: re.Match[str]) -> str:
 
 
 def _detect(sample: bytes) -> str:
-    """The code page that fits the words that are not ASCII. Windows-1252 if they are too few."""
+    """Return the sample's code page, or Windows-1252 if it tells too little."""
     if len(set(b"".join(_RUN.findall(sample)))) < _ENOUGH_TO_DETECT:
         return _WESTERN
     from charset_normalizer import from_bytes
 
-    # The last word may end within a character.
-    words = _WORD.findall(sample)[: -1 if len(sample) == _SAMPLE_BYTES else None]
-    matches = from_bytes(b" ".join(words), cp_isolation=_CODE_PAGES, enable_fallback=False)
-    ranks = [
-        (round(match.chaos, 1), -match.coherence, _CODE_PAGES.index(name))
-        for match in matches
-        for name in match.could_be_from_charset
-        if name in _CODE_PAGES
-    ]
-    return _CODE_PAGES[min(ranks)[-1]] if ranks else _WESTERN
+    lines = b"\n".join(line for line in sample.splitlines() if not line.isascii())
+    best = from_bytes(lines, cp_isolation=_CODE_PAGES).best()
+    return best.encoding if best else _WESTERN
