@@ -153,7 +153,7 @@ def _decide(
 
 def _worst_first_key(assessment: Assessment) -> tuple[int, tuple[int, int]]:
     """Sort runs by their gate's decision, and then by their worst failure."""
-    worst_failure = min(map(assessment.mildness, assessment.failures), default=_NO_FAILURE)
+    worst_failure = min(map(assessment.priority, assessment.failures), default=_NO_FAILURE)
     return -DECISIONS.index(assessment.gate.decision), worst_failure
 
 

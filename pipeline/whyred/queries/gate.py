@@ -13,13 +13,14 @@ from whyred.stages.project import Project
 from whyred.store.entities import Failure, Run, Test
 from whyred.store.windows.tallies import named_outcomes
 
+RunState = Literal["green", "red", "incomplete"]
 Decision = Literal["pass", "rerun", "fail"]
-# From the mildest to the gravest.
+# From the best to the worst.
 DECISIONS: tuple[Decision, ...] = ("pass", "rerun", "fail")
 
 _EXCUSED = ("flaky", "broken")
 _WORTH_A_RERUN = ("host", "fleet")
-_MILDNESS = {"change": 0, "host": 2, "fleet": 3, "broken": 4, "flaky": 5}
+_PRIORITY = {"change": 0, "host": 2, "fleet": 3, "broken": 4, "flaky": 5}
 _UNEXPLAINED = 1
 _ERROR = OUTCOMES.index("error")
 
@@ -57,7 +58,7 @@ class Assessment:
         return named_outcomes(total)
 
     @property
-    def state(self) -> str:
+    def state(self) -> RunState:
         if self.standing:
             return "red"
         return "green" if self.gate.decision == "pass" else "incomplete"
@@ -78,9 +79,9 @@ class Assessment:
             return Gate("pass", "Every test that failed passed on a retry.")
         return Gate("pass", "No test failed.")
 
-    def mildness(self, failure: Failure) -> tuple[bool, int]:
-        """A sort key that puts first what the run's author must look at."""
-        return failure in self.retried, _MILDNESS.get(self.verdicts[failure].cause, _UNEXPLAINED)
+    def priority(self, failure: Failure) -> tuple[bool, int]:
+        """Return a sort key that puts first what the run's author must look at."""
+        return failure in self.retried, _PRIORITY.get(self.verdicts[failure].cause, _UNEXPLAINED)
 
     def stands_for_others(self, test: Test) -> bool:
         """Whether it is no test, but a job or a file that failed before its tests could run.

@@ -1,14 +1,14 @@
 """Recent runs, and one run with the cause of each failure."""
 
 from itertools import islice
-from typing import Annotated, Literal, cast
+from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
 from whyred.events.errors import NotFoundError
 from whyred.events.limits import COUNT
 from whyred.queries import shapes
-from whyred.queries.gate import Assessment, Decision
+from whyred.queries.gate import Assessment, Decision, RunState
 from whyred.queries.neighbours import Neighbours
 from whyred.queries.paging import DEFAULT_LIMIT, Limit, NextOffset, Offset, Page
 from whyred.queries.question import quoted
@@ -24,7 +24,6 @@ _WithNeighbours = Annotated[
         "at most."
     ),
 ]
-RunState = Literal["green", "red", "incomplete"]
 
 
 class RunList(Struct):
@@ -92,7 +91,7 @@ def describe_assessment(
     project: Project, assessment: Assessment, page: Page, *, with_neighbours: bool = False
 ) -> RunDetail:
     neighbours, failures = Neighbours(project.store), []
-    for failure in sorted(assessment.failures, key=assessment.mildness)[page.span]:
+    for failure in sorted(assessment.failures, key=assessment.priority)[page.span]:
         described = shapes.describe_failure(failure, assessment.verdicts[failure])
         described.passed_on_retry = failure in assessment.retried
         if with_neighbours:
@@ -110,7 +109,7 @@ def describe_assessment(
         parts=outline.parts,
         expected=assessment.run.expected,
         settled=_is_settled(assessment.run),
-        state=cast(RunState, assessment.state),
+        state=assessment.state,
         gate=GateDecision(assessment.gate.decision, assessment.gate.reason),
         outcomes=assessment.outcomes,
         causes=dict(assessment.causes.most_common()),
