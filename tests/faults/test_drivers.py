@@ -21,8 +21,8 @@ from whyred.events.wire import encode_event
 
 pytestmark = pytest.mark.slow
 BATCH = 2000
-# Between them they have five kinds of finding, findings that close, and resets.
-SHORT = ["everything_at_once", "faults_that_end", "repaired_host_and_card"]
+# Between them they have findings that stay open, findings that close, and resets.
+SHORT = ["no_commit_change_card_retry_or_duration", "faults_that_end", "repaired_host_and_card"]
 
 
 @cache
