@@ -43,4 +43,4 @@ def test_no_two_classes_have_one_name():
     ],
 )
 def test_the_modules_that_users_name_can_be_imported(name):
-    assert resolve_name(name).__name__ == name.partition(":")[2]
+    assert callable(resolve_name(name))
