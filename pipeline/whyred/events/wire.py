@@ -1,11 +1,10 @@
 """Events as JSON lines: the one validator and the one encoder."""
 
-import json
 import math
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from itertools import compress
+from itertools import compress, product
 from typing import Any, NamedTuple
 
 import msgspec
@@ -27,10 +26,6 @@ NUMBERED_FIELDS = ("run", "id", "build", "job", "change", "worker", "device", "p
 _COUNTS = ("v", "attempt", "repeat", "results")
 _TYPES: dict[str, type[Event]] = {"result": Result, "run_end": RunEnd, "reset": Reset}
 _decode_result = msgspec.json.Decoder(Result).decode
-# orjson and msgspec are faster, but refuse a string that holds a lone surrogate.
-_to_json = json.JSONEncoder(
-    ensure_ascii=False, separators=(",", ":"), check_circular=False, default=msgspec.to_builtins
-).encode
 _STRING_OR_FILLER = re.compile(rb'"[^"\\]*+(?:\\.[^"\\]*+)*+"?|[^"\[\]{}]++', re.DOTALL)
 # A shorter line has no room to nest past the limit.
 _SHALLOW_BYTES = 2 * limits.NESTING
@@ -193,9 +188,10 @@ def _too_deep(line: bytes) -> bool:
 
 def encode_event(event: Event) -> bytes:
     """Return one line of JSON, without its end. Raises InvalidEventError if it is too large."""
-    fields: dict[str, Any] = msgspec.to_builtins(event)
-    for measurement in fields.get("measurements", ()):
-        for key in ("value", "limit"):
+    fields: Any = event
+    if isinstance(event, Result) and event.measurements:
+        fields = msgspec.to_builtins(event)
+        for measurement, key in product(fields["measurements"], ("value", "limit")):
             measurement[key] = spell_number(measurement[key])
     line = encode_json(fields)
     if len(line) > limits.EVENT_BYTES:
@@ -205,7 +201,21 @@ def encode_event(event: Event) -> bytes:
 
 def encode_json(value: object) -> bytes:
     """Return one line of JSON. A lone surrogate, as from an undecodable file name, becomes `?`."""
-    return _to_json(value).encode(errors="replace")
+    # The standard library's encoder takes those as they are, but doubles the cost of sending.
+    try:
+        return msgspec.json.encode(value)
+    except UnicodeEncodeError:
+        return msgspec.json.encode(_without_surrogates(msgspec.to_builtins(value)))
+
+
+def _without_surrogates(value: Any) -> Any:
+    if isinstance(value, str):
+        return value.encode(errors="replace").decode()
+    if isinstance(value, dict):
+        return {_without_surrogates(k): _without_surrogates(v) for k, v in value.items()}
+    if isinstance(value, list | tuple):
+        return [_without_surrogates(item) for item in value]
+    return value
 
 
 def spell_number(number: float) -> float | str:
