@@ -14,7 +14,6 @@ from whyred.queries.paging import DEFAULT_LIMIT, Limit, NextOffset, Offset, Page
 from whyred.queries.question import quoted
 from whyred.queries.shapes import Count, schema_name
 from whyred.stages.project import Project
-from whyred.store.entities import Run
 
 _MOST_WITH_NEIGHBOURS = 50
 _WithNeighbours = Annotated[
@@ -108,7 +107,7 @@ def describe_assessment(
         finished=outline.finished,
         parts=outline.parts,
         expected=assessment.run.expected,
-        settled=_is_settled(assessment.run),
+        settled=assessment.run.settled,
         state=assessment.state,
         gate=GateDecision(assessment.gate.decision, assessment.gate.reason),
         outcomes=assessment.outcomes,
@@ -117,10 +116,3 @@ def describe_assessment(
         **page.describe(len(assessment.failures)),
         failures=failures,
     )
-
-
-def _is_settled(run: Run) -> bool:
-    """Return whether every host has ended the run, well or badly, and all its results arrived."""
-    closed = {end.host for end in run.ends.values()}
-    ended = bool(closed) and all(part.reported_host in closed for part in run.parts)
-    return ended and run.results >= run.expected

@@ -68,13 +68,16 @@ class Run:
         return sum(end.results for end in self.ends.values())
 
     @property
+    def settled(self) -> bool:
+        """Every host that took part has ended, well or badly, and all that they sent is here."""
+        closed = {end.host for end in self.ends.values()}
+        ended = bool(closed) and all(part.reported_host in closed for part in self.parts)
+        return ended and self.results >= self.expected
+
+    @property
     def complete(self) -> bool:
-        """Every host that took part has finished, and all that they sent has arrived."""
-        statuses = {end.status for end in self.ends.values()}
-        unclosed = {part.reported_host for part in self.parts} - {
-            e.host for e in self.ends.values()
-        }
-        return statuses == {"finished"} and not unclosed and self.results >= self.expected
+        """It is settled, and every host finished."""
+        return self.settled and all(end.status == "finished" for end in self.ends.values())
 
     def close(self, end: RunEnd) -> None:
         producer = (end.host, end.producer or (end.time, end.status, end.results))
