@@ -14,7 +14,7 @@ from whyred import clock
 from whyred.events.errors import TooLargeError, UnavailableError, WhyredError
 from whyred.retry import Retry, RetryPolicy
 from whyred.runner.delivery.recovery import recover
-from whyred.runner.delivery.spool import Journal, JournalWriter, Spool
+from whyred.runner.delivery.spool import Journal, JournalChunk, JournalWriter, Spool
 from whyred.runner.delivery.transport import Rejected, open_transport, retry_after
 
 BATCH_LINES = 5000
@@ -68,20 +68,16 @@ class BatchSender:
                 self.rejected.lines + rejected.lines, self.rejected.reason or rejected.reason
             )
 
-    def send_next_chunk(self, journal: Journal) -> bool:
-        """Send the journal's next chunk. Return False if it has none."""
-        chunk = journal.next_chunk()
-        if chunk is None:
-            return False
-        self.send(chunk.lines)
-        journal.confirm(chunk)
-        return True
+    def send_next_chunk(self, journal: Journal) -> JournalChunk | None:
+        """Send the journal's next chunk, and return it. Return None if it has none."""
+        if (chunk := journal.next_chunk()) is not None:
+            self.send(chunk.lines)
+            journal.confirm(chunk)
+        return chunk
 
     def send_journal(self, journal: Journal) -> None:
         """Send all that the journal holds now. What is added meanwhile may be left."""
-        while (chunk := journal.next_chunk()) is not None:
-            self.send(chunk.lines)
-            journal.confirm(chunk)
+        while (chunk := self.send_next_chunk(journal)) is not None:
             if chunk.is_newest:
                 return
 
@@ -118,7 +114,7 @@ class AbandonedJournals:
         self._journal = journal
         try:
             recover(journal, self._spool)
-            if sender.send_next_chunk(journal):
+            if sender.send_next_chunk(journal) is not None:
                 return True
             journal.remove()
         except UnavailableError:
