@@ -7,6 +7,7 @@ from typing import Annotated, Literal
 import numpy as np
 from msgspec import Meta, Struct
 
+from whyred.events.finding import Finding
 from whyred.events.times import format_time
 from whyred.queries import shapes
 from whyred.queries.paging import DEFAULT_LIMIT, Limit, NextOffset, Offset, Page
@@ -53,9 +54,7 @@ def rank_tests(
     window, page = _choose_window(project, window).name, Page.capped(offset, limit)
     tables = tables_by_window(project, project.tallies.by_test)
     ids = _rank(tables[window], _ids_with_results(tables), sort)
-    kinds = defaultdict(set)
-    for finding in project.findings.open_findings():
-        kinds[shapes.test_named_in(finding)].add(finding.kind)
+    kinds = _open_kinds(project, shapes.test_named_in)
     tests = [
         RankedTest(
             *shapes.name_of(test),
@@ -91,9 +90,7 @@ def rank_hosts(
     window, page = _choose_window(project, window).name, Page.capped(offset, limit)
     tables = tables_by_window(project, project.tallies.by_host)
     ids = _rank(tables[window], _ids_with_results(tables), sort)
-    kinds = defaultdict(set)
-    for finding in project.findings.open_findings():
-        kinds[finding.subject.get("host")].add(finding.kind)
+    kinds = _open_kinds(project, lambda finding: finding.subject.get("host"))
     hosts = [
         RankedHost(
             host=host.name,
@@ -144,6 +141,16 @@ def get_heatmap(project: Project, *, window: _WindowName = "") -> Heatmap:
 
 def tables_by_window(project: Project, table_of: Callable[[Window], Array]) -> dict[str, Array]:
     return {window.name: table_of(window) for window in project.tallies.windows}
+
+
+def _open_kinds(
+    project: Project, subject_of: Callable[[Finding], object]
+) -> defaultdict[object, set[str]]:
+    """Return the kinds of the open findings, by subject."""
+    kinds = defaultdict(set)
+    for finding in project.findings.open_findings():
+        kinds[subject_of(finding)].add(finding.kind)
+    return kinds
 
 
 def _choose_window(project: Project, name: str) -> Window:
