@@ -31,13 +31,13 @@ route:
 
 inhibit_rules:
   # An outage with no platform explains these throughout its project, and one with a platform
-  # explains them on that platform.
-  - source_matchers: [alertname = WhyredFleetFailing, platform = ""]
+  # explains them on that platform. One with a signature touches only a few tests.
+  - source_matchers: [alertname = WhyredFleetFailing, platform = "", signature = ""]
     target_matchers: &explained_by_an_outage
       - service = whyred
-      - kind =~ "(host|device|change)_failing|(host|test)_slow|test_(broken|crashing)"
+      - kind =~ "(host|device|change)_failing|(host|test)_slow|test_crashing|(test|job)_broken"
     equal: [project]
-  - source_matchers: [alertname = WhyredFleetFailing]
+  - source_matchers: [alertname = WhyredFleetFailing, platform != "(several)", signature = ""]
     target_matchers: *explained_by_an_outage
     equal: [project, platform]
   - source_matchers: [alertname = WhyredHostFailing]

@@ -1,47 +1,48 @@
-"""`python -m benchmarks.accuracy` prints the tables of docs/accuracy.md."""
+"""`python -m benchmarks.accuracy` prints the figures of docs/accuracy.md."""
 
-from itertools import product
+from collections.abc import Callable, Iterator
+from functools import cache
+from pathlib import Path
 
 import click
 
-from benchmarks.accuracy.fleets import SHAPES, fleet
-from benchmarks.accuracy.marking import KINDS, MOMENTS, Marks
-from whyred.settings import Settings
-from whyred.stages.replay import replay
+from benchmarks.accuracy import job_logs, node, simulated, zephyr
+
+SIMULATED = ("plain", "messages")
+REAL = ("job-logs", "node", "zephyr", "placebo", "planted")
 
 
 @click.command()
+@click.argument("measures", nargs=-1, type=click.Choice(SIMULATED + REAL))
 @click.option("--first-seed", default=101, show_default=True)
 @click.option("--seeds", default=3, type=click.IntRange(1), help="Fleets of each shape.")
-def main(first_seed: int, seeds: int) -> None:
-    """Judge simulated fleets, and say how often the verdicts were right."""
-    marks, calm = Marks(), Marks()
-    for shape, seed in product(SHAPES, range(first_seed, first_seed + seeds)):
-        world = fleet(shape, seed)
-        marks.add(world, replay(world.results, Settings()))
-    for shape in SHAPES:
-        world = fleet(shape, first_seed, calm=True)
-        calm.add(world, replay(world.results, Settings()))
-
-    click.echo("| Kind | Precision | Recall | Found | Wrong | Reopened | Runs hit first |")
-    click.echo("| --- " * 7 + "|")
-    for kind in KINDS:
-        found, plain, wrong, reopened = (
-            marks.counts[kind, each] for each in ("found", "plain", "wrong", "reopened")
-        )
-        click.echo(
-            f"| `{kind}` | {marks.precision(kind):.2f} | {marks.recall(kind):.2f} "
-            f"| {found} of {plain} | {wrong} | {reopened} | {marks.delay(kind):g} |"
-        )
-    click.echo()
-    for moment in MOMENTS:
-        click.echo(
-            f"{moment}: cause accuracy {marks.accuracy(moment):.3f}, "
-            f"bad changes' runs excused {marks.excused(moment):.1%}"
-        )
-    blamed = ("host_failing", "device_failing", "fleet_failing", "host_slow")
-    alarms = sum(calm.counts[kind, "wrong"] for kind in blamed)
-    click.echo(f"calm fleets: {alarms} findings about hosts, cards or the fleet")
+@click.option("--draws", default=5, type=click.IntRange(1), help="Dealings of made-up hosts.")
+@click.option(
+    "--shared",
+    default=Path(__file__).parents[3] / "shared",
+    type=click.Path(path_type=Path),
+    help="The folder with the real histories.",
+)
+def main(measures: tuple[str, ...], first_seed: int, seeds: int, draws: int, shared: Path) -> None:
+    """Judge simulated fleets and real histories, and say how often the verdicts were right."""
+    fleets, dealings = (range(first_seed, first_seed + count) for count in (seeds, draws))
+    runs = cache(lambda: zephyr.read_runs(shared / "histories" / "zephyr-2021.ndjson.xz"))
+    measure: dict[str, Callable[[], Iterator[str]]] = {
+        "plain": lambda: simulated.without_messages(fleets),
+        "messages": lambda: simulated.with_messages(fleets),
+        "job-logs": lambda: job_logs.errors_found(shared / "job-logs"),
+        "node": lambda: node.full_disks(shared / "histories"),
+        "zephyr": lambda: zephyr.as_it_is(runs()),
+        "placebo": lambda: zephyr.placebo(runs(), dealings),
+        "planted": lambda: zephyr.planted(runs(), dealings),
+    }
+    for name in measures or measure:
+        click.echo(f"\n## {name}")
+        if name in REAL and not shared.is_dir():
+            click.echo(f"Left out, since {shared} is not there.")
+        else:
+            for line in measure[name]():
+                click.echo(line)
 
 
 main()

@@ -2,8 +2,10 @@
 
 import math
 from collections.abc import Iterable
+from random import Random
 
-from benchmarks.accuracy.world import Attempt, Fault
+from benchmarks.accuracy.world import Attempt, Fault, name_of_job
+from whyred.events.model import JOB_TEST
 
 Span = tuple[float, float]
 ALWAYS: Span = (-math.inf, math.inf)
@@ -52,11 +54,45 @@ def bad_change(change: str, tests: Iterable[str], rate: float = 1.0) -> Fault:
     )
 
 
-def outage(span: Span, rate: float, platform: str = "") -> Fault:
+def outage(
+    span: Span, rate: float, platform: str = "", tests: Iterable[str] | None = None
+) -> Fault:
     def strikes(attempt: Attempt) -> bool:
         return _within(attempt.time, span) and platform in ("", attempt.platform)
 
-    return Fault("fleet_failing", _given(platform=platform), strikes, rate)
+    only = None if tests is None else frozenset(tests)
+    return Fault("fleet_failing", _given(platform=platform), strikes, rate, tests=only)
+
+
+def broken_job(shard: int, span: Span) -> Fault:
+    def strikes(attempt: Attempt) -> bool:
+        return attempt.shard == shard and _within(attempt.push.merged, span)
+
+    return Fault("job_broken", {"job": name_of_job(shard)}, strikes, tests=frozenset([JOB_TEST]))
+
+
+def hangs(tests: list[str], rate: float, platform: str) -> list[Fault]:
+    """The tests share a binary, which hangs in some of the platform's runs and fails them all."""
+
+    def strikes(attempt: Attempt) -> bool:
+        return attempt.platform == platform and Random(f"{attempt.run} {tests}").random() < rate
+
+    return [
+        Fault("test_flaky", {"test": test, "platform": platform}, strikes, tests=frozenset([test]))
+        for test in tests
+    ]
+
+
+def accidents(rate: float, platform: str, tests: list[str]) -> Fault:
+    """Some of the platform's runs each fail a few tests, for no lasting reason."""
+
+    def strikes(attempt: Attempt) -> bool:
+        rng = Random(attempt.run)
+        if attempt.platform != platform or rng.random() >= rate:
+            return False
+        return attempt.test in rng.sample(tests, rng.randint(2, 6))
+
+    return Fault("accident", {}, strikes)
 
 
 def slow_host(host: str, span: Span, ratio: float) -> Fault:

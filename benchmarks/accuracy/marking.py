@@ -10,6 +10,7 @@ from whyred.stages.replay import Replay
 
 CAUSE_OF_KIND = {
     "test_broken": "broken",
+    "job_broken": "broken",
     "test_flaky": "flaky",
     "host_failing": "host",
     "device_failing": "host",
@@ -19,6 +20,7 @@ CAUSE_OF_KIND = {
 KINDS = (*CAUSE_OF_KIND, "host_slow", "test_slow")
 MOMENTS = ("hindsight", "at_run_end")
 _GRACE_HOURS = 24
+SURE = 0.9
 
 
 def is_plain(fault: Fault) -> bool:
@@ -36,7 +38,9 @@ def hours(time: float) -> float:
 def is_about(finding: Finding, fault: Fault) -> bool:
     """The same kind and subject, and raised between its first hit and a day after its last."""
     subject = {
-        key: value for key, value in finding.subject.items() if key not in ("suite", "branch")
+        key: value
+        for key, value in finding.subject.items()
+        if key not in ("suite", "branch", "signature")
     }
     if (finding.kind, subject) != (fault.kind, fault.subject) or not fault.hits:
         return False
@@ -52,6 +56,7 @@ class Marks:
         self._delays: dict[str, list[int]] = defaultdict(list)
         self._right: dict[tuple[str, str], list[float]] = defaultdict(list)
         self._excused: dict[str, list[bool]] = defaultdict(list)
+        self._sure: dict[str, list[bool]] = defaultdict(list)
 
     def add(self, world: World, replay: Replay) -> None:
         self._add_findings(world, [each for each in replay.findings if each.kind in KINDS])
@@ -71,18 +76,25 @@ class Marks:
 
     def accuracy(self, moment: str) -> float:
         """Each fault counts the same within its cause, and each cause the same."""
-        return fmean(fmean(shares) for (at, _), shares in self._right.items() if at == moment)
+        return fmean(self.by_cause(moment).values())
+
+    def by_cause(self, moment: str) -> dict[str, float]:
+        return {c: fmean(shares) for (at, c), shares in sorted(self._right.items()) if at == moment}
 
     def excused(self, moment: str) -> float:
         """Of the runs that a change failed, the share in which nothing points at it."""
         return fmean(self._excused[moment] or [0])
+
+    def right_when_sure(self, moment: str) -> float:
+        """Of the failures with a confidence of `SURE` or more, the share with the true cause."""
+        return fmean(self._sure[moment] or [0])
 
     def _add_findings(self, world: World, findings: list[Finding]) -> None:
         unmatched = {finding.id: finding for finding in findings}
         for fault in world.faults:
             own = [finding for finding in findings if is_about(finding, fault)]
             for finding in own:
-                del unmatched[finding.id]
+                unmatched.pop(finding.id, None)
             self.counts[fault.kind, "right"] += bool(own)
             self.counts[fault.kind, "reopened"] += len(own[1:])
             self.counts[fault.kind, "plain"] += is_plain(fault)
@@ -97,11 +109,14 @@ class Marks:
         in_run: dict[str, set[str]] = defaultdict(set)
         for judged in replay.failures[PROJECT]:
             if fault := world.culprits.get(judged.failure.id):
-                said[fault].append(getattr(judged, moment).cause)
+                verdict = getattr(judged, moment)
+                said[fault].append(verdict.cause)
+                if verdict.confidence >= SURE:
+                    self._sure[moment].append(verdict.cause == CAUSE_OF_KIND.get(fault.kind))
                 if fault.kind == "change_failing":
                     in_run[judged.failure.part.run.name].add(said[fault][-1])
         for fault in filter(is_plain, said):
-            cause = CAUSE_OF_KIND[fault.kind]
-            self._right[moment, cause].append(said[fault].count(cause) / len(said[fault]))
+            if cause := CAUSE_OF_KIND.get(fault.kind):
+                self._right[moment, cause].append(said[fault].count(cause) / len(said[fault]))
         blame = {"change", "unknown"}
         self._excused[moment] += [causes.isdisjoint(blame) for causes in in_run.values()]

@@ -6,7 +6,7 @@ from itertools import product
 from random import Random
 from typing import NamedTuple
 
-from whyred.events.model import Outcome, Result
+from whyred.events.model import JOB_TEST, Outcome, Result
 from whyred.events.times import HOUR
 
 START = 1_760_000_000
@@ -29,6 +29,8 @@ class Shape(NamedTuple):
     attempts: int = 1
     reruns: float = 0.5  # the share of red runs
     one_job_hosts: bool = False
+    ranks: int = 1
+    lost_messages: float = 0.0  # the share of failures
 
     @property
     def hours(self) -> float:
@@ -54,11 +56,18 @@ class Attempt(NamedTuple):
     platform: str
     cards: tuple[str, ...]
     test: str
+    shard: int = 0
+    rank: int = 1
+    run: int = 0
 
 
 @dataclass(eq=False)
 class Fault:
-    """It fails `rate` of the attempts that it `strikes`, or slows them. `hits` is by run."""
+    """It fails `rate` of the attempts that it `strikes`, or slows them. `hits` is by run.
+
+    Each failure gets one of its `messages`, in which `{n}` is a number that varies. A fault whose
+    `tests` are `JOB_TEST` kills jobs before their first test.
+    """
 
     kind: str
     subject: dict[str, str]
@@ -67,6 +76,7 @@ class Fault:
     slowdown: float = 1.0
     outcome: Outcome = "fail"
     tests: frozenset[str] | None = None  # a shortcut: it strikes no others
+    messages: tuple[str, ...] = ()
     hits: dict[str, Attempt] = field(default_factory=dict)
 
 
@@ -78,6 +88,7 @@ class World:
         self.results: list[Result] = []
         self.culprits: dict[str, Fault] = {}
         self._rng = Random(seed)
+        self._wording = Random(f"wording {seed}")
         self._runs = 0
         tests = [name_of_test(number) for number in range(shape.tests)]
         self._seconds = {test: self._rng.lognormvariate(1.5, 1) for test in tests}
@@ -86,6 +97,7 @@ class World:
             test: [each for each in faults if each.tests is None or test in each.tests]
             for test in tests
         }
+        self._faults[JOB_TEST] = [each for each in faults if JOB_TEST in (each.tests or ())]
         for push, platform, shard in product(self._pushes(), shape.platforms, range(shape.shards)):
             start = push.time + self._rng.uniform(0, min(0.1, shape.hours_apart))
             if self._run(push, platform, shard, start) and self._rng.random() < shape.reruns:
@@ -115,19 +127,34 @@ class World:
         pool = range(shape.platforms.index(platform), shape.hosts, len(shape.platforms))
         host = name_of_host(rng.choice(pool))
         load, red = rng.lognormvariate(0, 0.1), False
+        job = Attempt(push, start, host, platform, (), JOB_TEST, shard, run=self._runs)
+        if self._faults[JOB_TEST] and self._try(job, 1, 0) != "pass":
+            return True
         for test in rng.sample(self._shards[shard], len(self._shards[shard])):
             cards = tuple(sorted(map(str, rng.sample(range(shape.cards), shape.cards_per_test))))
+            ranks = list(range(1, shape.ranks + 1))
             for number in range(1, shape.attempts + 1):
                 seconds = self._seconds[test] * load * rng.lognormvariate(0, 0.2)
                 start += seconds / HOUR / shape.cards
-                attempt = Attempt(push, start, host, platform, cards, test)
-                if self._try(attempt, number, shard, seconds) == "pass":
+                attempt = Attempt(push, start, host, platform, cards, test, shard, run=self._runs)
+                ranks = [rank for rank in ranks if self._try_rank(attempt, rank, number, seconds)]
+                if not ranks:
                     break
             else:
                 red = True
         return red
 
-    def _try(self, attempt: Attempt, number: int, shard: int, seconds: float) -> Outcome:
+    def _try_rank(self, attempt: Attempt, rank: int, number: int, seconds: float) -> bool:
+        """Returns whether it failed."""
+        return self._try(attempt._replace(rank=rank), number, seconds) != "pass"
+
+    def _message(self, fault: Fault) -> str:
+        if not fault.messages or self._wording.random() < self.shape.lost_messages:
+            return ""
+        number = str(self._wording.randrange(100, 99_999))
+        return self._wording.choice(fault.messages).replace("{n}", number)
+
+    def _try(self, attempt: Attempt, number: int, seconds: float) -> Outcome:
         run, result_id, push = f"run-{self._runs}", str(len(self.results)), attempt.push
         culprits = []
         for fault in self._faults[attempt.test]:
@@ -141,17 +168,21 @@ class World:
         if len(culprits) == 1:
             self.culprits[result_id] = culprits[0]
             culprits[0].hits.setdefault(run, attempt)
+        if attempt.test == JOB_TEST and not culprits:
+            return "pass"
         result = Result(
             project=PROJECT,
             id=result_id,
             run=run,
-            job=f"shard-{shard}",
+            job=name_of_job(attempt.shard),
             test=attempt.test,
             host=f"{attempt.host}-pod-{self._runs}" if self.shape.one_job_hosts else attempt.host,
             platform=attempt.platform,
             devices=attempt.cards,
             outcome=culprits[0].outcome if culprits else "pass",
+            message=self._message(culprits[0]) if culprits else "",
             attempt=number,
+            repeat=attempt.rank,
             time=round(START + attempt.time * HOUR, 3),
             duration=round(seconds, 3),
             branch="" if push.change else push.branch,
@@ -166,6 +197,10 @@ class World:
 
 def name_of_test(number: int) -> str:
     return f"test_{number:04}"
+
+
+def name_of_job(shard: int) -> str:
+    return f"shard-{shard}"
 
 
 def name_of_host(number: int) -> str:

@@ -8,7 +8,7 @@ groups:
         expr: |
           max by (
             project, id, kind, suite, test, variant, after, measurement, branch, change,
-            host, device, platform, owner, group, summary, url
+            host, device, platform, job_name, signature, owner, group, summary, url
           ) (whyred_finding_info)
           or
           (finding:whyred_finding_info:held unless on () whyred_findings_current == 1)
@@ -49,6 +49,13 @@ groups:
         annotations:
           <<: *annotations
           runbook_url: docs/runbook.md#whyredhostslow
+
+      - alert: WhyredJobBroken
+        expr: topk by (project, id) (1, finding:whyred_finding_info:held{kind="job_broken"})
+        labels: {<<: *labels, severity: critical, audience: tests}
+        annotations:
+          <<: *annotations
+          runbook_url: docs/runbook.md#whyredjobbroken
 
       - alert: WhyredTestBroken
         expr: topk by (project, id) (1, finding:whyred_finding_info:held{kind="test_broken"})

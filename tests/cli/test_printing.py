@@ -14,7 +14,6 @@ from whyred.cli.printing.explanations import explain_change, explain_run
 from whyred.cli.printing.markdown import to_markdown
 from whyred.cli.printing.terminal import print_text
 from whyred.events.text import printable
-from whyred.web.wording import gist
 
 SERVER = "https://whyred.example"
 MARKUP = [*"`*_[]()<>&|~\\#!-+=:/@.1a \n\t$", "```", "1. ", "<b>", "&amp;", "http://a.b", "---"]
@@ -81,19 +80,3 @@ def test_a_change_shows_its_tolerances():
     markdown = to_markdown(explain_change(ask(project, "change", change=7), SERVER))
     assert "tolerance tight, measurement error" in markdown
     assert "tolerance loosened, measurement error" in markdown
-
-
-@pytest.mark.parametrize(
-    ("message", "expected"),
-    [
-        ("Traceback:\r\n  File a.py\r\nValueError: no\r\n", "ValueError: no"),
-        (
-            "def test():\n>  f()\n\x1b[31mE   os.MyError: no\x1b[0m\n\na.py:3: MyError",
-            "os.MyError: no",
-        ),
-        ("\nexpected 1\nfound 2", "expected 1"),
-        ("", ""),
-    ],
-)
-def test_the_gist_of_a_message(message, expected):
-    assert gist(message) == expected

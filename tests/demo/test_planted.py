@@ -40,7 +40,7 @@ def test_a_fault_is_planted_for_every_kind_of_finding():
     assert {planted.kind for planted in PLANTED} == {
         *("test_broken", "test_flaky", "test_crashing", "test_slow", "order_dependent"),
         *("host_failing", "device_failing", "host_slow", "change_failing", "fleet_failing"),
-        *("tolerance_tight", "tolerance_loosened", "card_poisoned"),
+        *("tolerance_tight", "tolerance_loosened", "card_poisoned", "job_broken"),
     }
 
 

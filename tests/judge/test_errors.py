@@ -1,4 +1,4 @@
-"""An exception in the judge costs one project one detector, and its gate every excuse."""
+"""An exception in the judge costs one project one reporter, and its gate every excuse."""
 
 import asyncio
 import json
@@ -10,14 +10,14 @@ from click.testing import CliRunner
 from tests.support.answers import ask, raise_finding, whole_run
 from tests.support.app import answer_of
 from tests.support.events import START, Stages, lines, result
-from tests.support.judge_errors import detector_named, raising
+from tests.support.judge_errors import raising, reporter_named
 from whyred.cli import main
 from whyred.events.times import DAY, HOUR, MINUTE
-from whyred.judge.detectors.registry import DETECTORS
+from whyred.judge.findings.registry import REPORTERS
 from whyred.metrics.windows import expose_windows
 from whyred.web.pages.views import HOME, PAGES
 
-STEPS = ("resume", "notice", "reconsider", "assess", "publish", "forget")
+STEPS = ("resume", "notice", "assess", "publish", "forget")
 ERROR = "ValueError: a <b>bug</b>"
 
 
@@ -54,7 +54,7 @@ def open_kinds(project):
 
 
 def break_project(monkeypatch, owner, method, project="p"):
-    """Make a detector's method raise, in one project only."""
+    """Make a reporter's method raise, in one project only."""
     sound = getattr(owner, method)
 
     def broken(self, *arguments, **keywords):
@@ -71,8 +71,8 @@ def test_with_no_error_the_known_failures_are_excused():
 
 
 @pytest.mark.parametrize("step", STEPS)
-def test_an_error_in_any_step_stops_only_that_detector(step, monkeypatch, logged_judge_errors):
-    break_project(monkeypatch, detector_named("test_slow"), step)
+def test_an_error_in_any_step_stops_only_that_reporter(step, monkeypatch, logged_judge_errors):
+    break_project(monkeypatch, reporter_named("test_slow"), step)
     stages = fed(fed(), project="other")
     stages.save()
     stages.crash_judge_stage()
@@ -86,12 +86,12 @@ def test_an_error_in_any_step_stops_only_that_detector(step, monkeypatch, logged
     logged_judge_errors.clear()
 
 
-@pytest.mark.parametrize("detector", DETECTORS, ids=lambda detector: detector.name)
-def test_the_others_go_on_without_any_one_detector(detector, monkeypatch, logged_judge_errors):
-    break_project(monkeypatch, detector, "notice")
+@pytest.mark.parametrize("reporter", REPORTERS, ids=lambda reporter: reporter.name)
+def test_the_others_go_on_without_any_one_reporter(reporter, monkeypatch, logged_judge_errors):
+    break_project(monkeypatch, reporter, "notice")
     project = fed().run()
-    assert project.judge_errors.counts == {detector.name: 1}
-    assert open_kinds(project) >= {"test_broken", "test_flaky"} - {detector.name}
+    assert project.judge_errors.counts == {reporter.name: 1}
+    assert open_kinds(project) >= {"test_broken", "test_flaky"} - {reporter.name}
     assert len(logged_judge_errors) == 1
     logged_judge_errors.clear()
 
@@ -100,15 +100,15 @@ def test_the_others_go_on_without_any_one_detector(detector, monkeypatch, logged
     ("where", "component"),
     [
         ("whyred.judge.history.indexes.Indexes.notice", "shared"),
-        ("whyred.judge.history.rates.Rates.refit", "shared"),
+        ("whyred.judge.history.features.Trials.notice", "shared"),
         ("whyred.judge.findings.lifecycle.Lifecycle.sweep", "shared"),
-        ("whyred.judge.history.timeline.Timeline.forget", "shared"),
-        ("whyred.judge.detectors.broken.detector._reason", "explanation"),
+        ("whyred.judge.history.pace.Pace.forget", "shared"),
+        ("whyred.judge.attribution.reasons._broken", "explanation"),
         ("whyred.judge.health.HealthSurvey.at", "health"),
         ("whyred.store.expiry._remove_unused_slots", "expiry"),
     ],
 )
-def test_an_error_outside_the_detectors(where, component, monkeypatch, logged_judge_errors):
+def test_an_error_outside_the_reporters(where, component, monkeypatch, logged_judge_errors):
     monkeypatch.setattr(where, raising)
     stages = fed()
     scrape = expose_windows([stages.judge_stage], stages.settings.alerting).decode()
@@ -127,7 +127,7 @@ def test_an_error_outside_the_detectors(where, component, monkeypatch, logged_ju
 
 
 def test_while_it_lasts_nothing_is_excused_and_the_metrics_say_so(monkeypatch, logged_judge_errors):
-    break_project(monkeypatch, detector_named("host_slow"), "publish")
+    break_project(monkeypatch, reporter_named("host_slow"), "publish")
     stages = fed()
     project = stages.run()
     assert "internal error" in ask(project, "run", run="23")["gate"]["reason"]
@@ -143,7 +143,7 @@ def test_while_it_lasts_nothing_is_excused_and_the_metrics_say_so(monkeypatch, l
 @pytest.mark.parametrize(
     "where",
     [
-        "whyred.judge.detectors.broken.detector.TestBroken.notice",
+        "whyred.judge.findings.broken.TestBroken.notice",
         "whyred.judge.history.indexes.Indexes.notice",
     ],
 )
@@ -161,7 +161,7 @@ def test_a_new_judge_catches_up_with_what_was_missed(where, monkeypatch, logged_
 
 
 def test_a_lasting_error_is_logged_once_and_tried_less_often(monkeypatch, logged_judge_errors):
-    break_project(monkeypatch, detector_named("host_slow"), "publish")
+    break_project(monkeypatch, reporter_named("host_slow"), "publish")
     stages = fed()
     for _ in range(2 * HOUR // MINUTE):
         stages.now += MINUTE
@@ -185,7 +185,7 @@ def test_evidence_that_is_not_json_does_not_stop_the_checkpoint():
 async def test_every_page_of_that_project_shows_the_error(
     gateway, monkeypatch, logged_judge_errors
 ):
-    break_project(monkeypatch, detector_named("host_slow"), "publish")
+    break_project(monkeypatch, reporter_named("host_slow"), "publish")
     client = await gateway()
     for project in ("p", "other"):
         events = [event for run in runs(project=project) for event in run]
@@ -208,7 +208,7 @@ async def test_every_page_of_that_project_shows_the_error(
 def test_a_report_is_finished_and_says_that_it_may_be_wrong(
     tmp_path, monkeypatch, logged_judge_errors
 ):
-    break_project(monkeypatch, detector_named("host_slow"), "publish")
+    break_project(monkeypatch, reporter_named("host_slow"), "publish")
     monkeypatch.chdir(tmp_path)
     events = [event for run in runs() for event in run]
     (tmp_path / "events.ndjson").write_bytes(b"\n".join(lines(events)))

@@ -10,14 +10,14 @@ from tests.support.monitoring import alert_rules, finding_rules, run_tool
 from tools.stack import ROOT
 from tools.stack.monitoring import CONFIGS
 from whyred.demo import PLANTED
-from whyred.judge.detectors.registry import DETECTORS
+from whyred.judge.findings.registry import REPORTERS
 from whyred.metrics.catalogue import CATALOGUE
 
 CASES = Path(__file__).with_name("fixtures")
 
 
 def test_every_kind_of_finding_has_a_rule():
-    kinds = {kind for detector in DETECTORS for kind in detector.kinds}
+    kinds = {kind for reporter in REPORTERS for kind in reporter.kinds}
     assert kinds | {planted.kind for planted in PLANTED} == finding_rules().keys()
 
 

@@ -5,9 +5,7 @@ from tests.support.causes import failure, judged, outage
 from tests.support.events import START, result, run_end
 from whyred.events.finding import Verdict
 from whyred.events.times import DAY
-from whyred.judge.attribution import Blame, Rank
-from whyred.judge.detectors.base import Detector
-from whyred.judge.detectors.registry import DETECTORS
+from whyred.judge.judge import Judge
 
 
 def run_with(*causes):
@@ -42,14 +40,7 @@ def test_the_gravest_cause_decides(causes, expected):
 
 
 def test_a_cause_that_the_gate_does_not_know_fails(monkeypatch):
-    class CosmicRay(Detector):
-        name, rank = "cosmic_ray", Rank.CASCADE
-
-        def notice(self, arrival):
-            blame = Blame(self.rank, lambda _: Verdict("cosmic_ray", "A bit flipped."))
-            self.state.blames.take(arrival.failures, blame)
-
-    monkeypatch.setattr("whyred.judge.judge.DETECTORS", (*DETECTORS, CosmicRay))
+    monkeypatch.setattr(Judge, "explain", lambda *_: Verdict("cosmic_ray", "A bit flipped."))
     run = ask(project_of(whole_run(result(outcome="fail"))), "run", run="1")
     assert (run["causes"], run["gate"]["decision"]) == ({"cosmic_ray": 1}, "fail")
 
@@ -75,7 +66,6 @@ def test_an_incomplete_run_must_run_again(events):
         [run_end(results=0)],
         [result(outcome="skip"), result(test="u", outcome="xfail"), run_end(results=2)],
         [failure("broken"), run_end()],
-        whole_run(failure("flaky", test="(job)", outcome="error")),
         whole_run(failure("broken", test="(job)", outcome="timeout")),
         whole_run(failure("broken", test="tests.test_a", outcome="error")),
         [

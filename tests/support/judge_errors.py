@@ -5,7 +5,7 @@ import logging
 import pytest
 
 from whyred.judge import errors
-from whyred.judge.detectors.registry import DETECTORS
+from whyred.judge.findings.registry import REPORTERS
 
 
 class _Recorder(logging.Handler):
@@ -28,8 +28,8 @@ def logged_judge_errors():
         raise AssertionError("the judge raised an exception") from recorder.records[0].exc_info[1]
 
 
-def detector_named(name):
-    return next(detector for detector in DETECTORS if detector.name == name)
+def reporter_named(name):
+    return next(reporter for reporter in REPORTERS if reporter.name == name)
 
 
 def raising(*_, **__):

@@ -44,3 +44,5 @@ def _case(suite: str, name: str) -> SimulatedTest:
 
 
 TESTS = {name: _case(suite, name) for suite, names in _SUITES.items() for name in names.split()}
+# All that the job `wheel` runs, after it has built and installed mainline's code.
+WHEEL_TEST = _case("smoke", "import")

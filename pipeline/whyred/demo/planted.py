@@ -3,9 +3,10 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from whyred.demo.kestrel import TESTS
-from whyred.demo.model import Attempt, Fault
+from whyred.demo.kestrel import TESTS, WHEEL_TEST
+from whyred.demo.model import Attempt, Fault, SimulatedTest
 from whyred.demo.order_faults import Poisoning, Pollution
+from whyred.events.model import JOB_TEST
 from whyred.events.times import DAY, HOUR, MINUTE
 
 # No fault strikes before this, so that the stale change was green.
@@ -76,6 +77,18 @@ def _bad_merge(attempt: Attempt) -> None:
     affected = attempt.test == TESTS["expert_ffn"] and attempt.machine.platform == "ascend-910b"
     if affected and attempt.commit.mainline_time > -5 * HOUR:
         attempt.fail("AssertionError: shape (8, 512) does not match (8, 1024)")
+
+
+@_raises("job_broken", job="wheel-h100")
+def _missing_header(attempt: Attempt) -> None:
+    if attempt.test == WHEEL_TEST and attempt.commit.mainline_time > -4 * HOUR:
+        attempt.test = SimulatedTest("", JOB_TEST, 0)
+        attempt.fail(
+            "[211/640] Building CUDA object csrc/moe/permute.cu.o\n"
+            "csrc/moe/permute.cu:9:10: fatal error: kestrel/router.h: No such file or directory\n"
+            "compilation terminated.\nninja: build stopped: subcommand failed.",
+            "error",
+        )
 
 
 @_raises("test_flaky", **TESTS["async_save"].subject)

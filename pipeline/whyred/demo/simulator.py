@@ -9,7 +9,7 @@ from random import Random
 from whyred.demo.model import Attempt, Fault, Machine, Revision, SimulatedTest
 from whyred.events.model import Event, Measurement, Result, RunEnd
 
-_MAINLINE = "main"
+_MAINLINE, _GATE = "main", "gate"
 _DURATION_NOISE = 0.06
 _ERROR_NOISE = 0.02
 
@@ -26,6 +26,7 @@ class Fleet:
     origin: float
     shuffled: bool = True
     retries: int = 1
+    job: str = _GATE
 
     def __post_init__(self) -> None:
         self._free_at = dict.fromkeys(self.machines, -self.origin)
@@ -114,7 +115,7 @@ class Fleet:
         build = str(int(self.origin + commit.time) % 10**7)
         return Result(
             project=self.project,
-            run=f"{build}-{machine.platform}",
+            run=f"{build}-{machine.platform if self.job == _GATE else self.job}",
             suite=attempt.test.suite,
             test=attempt.test.name,
             host=machine.name,
@@ -126,7 +127,7 @@ class Fleet:
             devices=(str(attempt.card),),
             worker=f"gw{attempt.card}",
             platform=machine.platform,
-            job=f"gate-{machine.platform}",
+            job=f"{self.job}-{machine.platform}",
             build=build,
             url=f"https://ci.example.org/{self.project}/builds/{build}/{machine.platform}",
             branch=f"pr-{commit.change}" if commit.change else _MAINLINE,

@@ -3,10 +3,10 @@
 import heapq
 from collections.abc import Iterator
 from hashlib import sha1
-from itertools import count, takewhile
+from itertools import count, takewhile, tee
 from random import Random
 
-from whyred.demo.kestrel import MACHINES, PROJECT, TESTS
+from whyred.demo.kestrel import MACHINES, PROJECT, TESTS, WHEEL_TEST
 from whyred.demo.model import Revision
 from whyred.demo.planted import FAILING_CHANGE, LOOSENING_CHANGE, STALE_CHANGE, strike
 from whyred.demo.simulator import Fleet
@@ -30,7 +30,11 @@ def events(now: float, seed: int = 1) -> Iterator[Event]:
     """An endless stream in time order. The seed fixes everything but dates and names of runs."""
     rng = Random(seed)
     fleet = Fleet(PROJECT, MACHINES, list(TESTS.values()), [strike], rng, origin=now)
-    return fleet.play(_commits(now, rng))
+    builders = MACHINES[:3]
+    wheel = Fleet(PROJECT, builders, [WHEEL_TEST], [strike], Random(seed), origin=now, job="wheel")
+    commits, copies = tee(_commits(now, rng))
+    merges = (commit for commit in copies if not commit.change)
+    return heapq.merge(fleet.play(commits), wheel.play(merges), key=lambda event: event.time)
 
 
 def history(now: float, seed: int = 1) -> list[Event]:

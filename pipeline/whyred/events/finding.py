@@ -9,14 +9,20 @@ from whyred.events.times import format_time
 Json = dict[str, Any]
 Cause = Literal["broken", "flaky", "host", "change", "fleet", "unknown"]
 ClosedReason = Literal["recovered", "explained", "lapsed", "reset"]
+# Keys of the evidence that also stand at the top level of a finding's public form.
+_LIFTED = ("platforms", "error")
 
 
 class Verdict(NamedTuple):
-    """Why one result failed: a cause, one sentence, and the id of the finding behind it."""
+    """Why one result failed: a cause, one sentence, and the id of the finding behind it.
+
+    `confidence` is the probability that the cause is right. For `unknown` it is 0.
+    """
 
     cause: Cause
     reason: str
     finding: str | None = None
+    confidence: float = 0.0
 
 
 class Finding(Struct, kw_only=True):
@@ -46,6 +52,7 @@ class Finding(Struct, kw_only=True):
             "kind": self.kind,
             "project": self.project,
             **self.subject,
+            **{key: self.evidence[key] for key in _LIFTED if self.evidence.get(key)},
             "opened": format_time(self.opened),
             "since": format_time(self.since),
             "closed": None if self.closed is None else format_time(self.closed),

@@ -18,6 +18,8 @@ FAILURES = frozenset(OUTCOMES[4:])
 
 # The reserved test that fails when a job fails outside any test.
 JOB_TEST = "(job)"
+# Stands for a Go package that failed outside any test, as when it does not build.
+PACKAGE_TEST = "(package)"
 
 Name = Annotated[str, Meta(min_length=1, max_length=limits.NAME)]
 Text = Annotated[str, Meta(max_length=limits.NAME)]
@@ -35,6 +37,15 @@ else:
 def _reading(sent: float | str | None) -> float:
     """Many JSON encoders write NaN as null."""
     return math.nan if sent is None else float(sent)
+
+
+def _shortened(message: str, test: str) -> str:
+    if test != JOB_TEST:
+        return limits.shorten(message)
+    # Imported here, since compiling its patterns would slow the start of every test run.
+    from whyred.events.error_line import shorten_output
+
+    return shorten_output(message)
 
 
 class Measurement(Struct, omit_defaults=True, gc=False):
@@ -84,8 +95,8 @@ class Result(Struct, kw_only=True, omit_defaults=True, gc=False):
     def __post_init__(self) -> None:
         if isinstance(self.time, str):
             self.time = parse_time(self.time)
-        if self.message:
-            self.message = limits.shorten(self.message)
+        if len(self.message) > limits.MESSAGE:
+            self.message = _shortened(self.message, self.test)
         if self.duration and not 0 < self.duration < math.inf:
             self.duration = None
 

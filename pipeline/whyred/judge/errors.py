@@ -6,7 +6,7 @@ from collections import Counter
 
 from whyred.events.limits import shorten
 
-# The components that are not detectors: what all detectors share, the explaining of one failure,
+# The components that are not reporters: what all reporters share, the explaining of one failure,
 # the hosts' expected failures, and the removal of old results from the store.
 SHARED, EXPLANATION, HEALTH, EXPIRY = "shared", "explanation", "health", "expiry"
 _LONGEST_TEXT = 300

@@ -5,8 +5,11 @@ from typing import NamedTuple
 import numpy as np
 
 from whyred.events.times import DAY, MINUTE
-from whyred.judge.attribution import Rank
+from whyred.judge.detectors.host import host_episode_of
+from whyred.judge.detectors.outage import is_in_outage
 from whyred.judge.state import JudgeState
+from whyred.store.arrays import Array
+from whyred.store.entities import Failure, RunPart
 from whyred.store.rows import Rows
 
 _MOST_ROWS = 2**21
@@ -17,8 +20,8 @@ _CHUNK = 2**16
 class Health(NamedTuple):
     """`device` is empty for the host as a whole.
 
-    `observed` leaves out the failures that a test, a change or an outage answers for. `expected`
-    is what the same tests fail at their usual rates.
+    `observed` leaves out the failures that a breakage, a change or an outage answers for.
+    `expected` is what the same tests failed on all hosts that were not sick.
     """
 
     host: str
@@ -45,37 +48,58 @@ class HealthSurvey:
         return self._healths
 
     def _survey(self, since: int) -> list[Health]:
-        state, table = self._state, self._state.store.table
+        state, store, table = self._state, self._state.store, self._state.store.table
         if not table.count:
             return []
         start = max(state.indexes.first_row_at(since), table.count - _MOST_ROWS)
-        results, expected, failed_rows = self._by_slot(start, since)
-        observed = [0] * len(results)
-        failures = state.store.failures[len(state.store.failures) - failed_rows :]
-        for failure in state.blames.left_for(Rank.MACHINE, failures):
-            observed[failure.slot.id] += failure.time >= since
+        starts = range(start, table.count, _CHUNK)
+        spans = [slice(first, min(first + _CHUNK, table.count)) for first in starts]
+        trials, failed_rows = np.zeros(store.tests.size), 0
+        for rows in (Rows(table, span) for span in spans):
+            trials += np.bincount(rows.test, _counted(rows, since), len(trials))
+            failed_rows += int(np.count_nonzero(rows.failed))
+        observed, usual = self._count(store.failures[len(store.failures) - failed_rows :], since)
+        rates = usual / np.maximum(trials, 1)
+        results, expected = np.zeros(store.slots.size), np.zeros(store.slots.size)
+        for rows in (Rows(table, span) for span in spans):
+            counted, slots = _counted(rows, since), rows.slot.astype(np.intp)
+            results += np.bincount(slots, counted, len(results))
+            expected += np.bincount(slots, rates.take(rows.test) * counted, len(results))
 
         places: dict[tuple[str, str], tuple[int, int, float]] = {}
-        for slot in state.store.slots:
+        for slot in store.slots:
             for device in dict.fromkeys(("", *slot.devices)) if results[slot.id] else ():
-                ran, failed, usual = places.get((slot.host.name, device), (0, 0, 0.0))
+                ran, failed, mean = places.get((slot.host.name, device), (0, 0, 0.0))
                 places[slot.host.name, device] = (
-                    ran + results[slot.id],
+                    ran + int(results.item(slot.id)),
                     failed + observed[slot.id],
-                    usual + expected[slot.id],
+                    mean + expected.item(slot.id),
                 )
         return [Health(host, device, *sums) for (host, device), sums in places.items()]
 
-    def _by_slot(self, start: int, since: int) -> tuple[list[int], list[float], int]:
-        """Each slot's results and expected failures, and how many rows from `start` on failed."""
-        store, rates = self._state.store, self._state.rates.of_all_tests()
-        size, end = store.slots.size, store.table.count
-        results, expected, failed_rows = np.zeros(size), np.zeros(size), 0
-        for first in range(start, end, _CHUNK):
-            rows = Rows(store.table, slice(first, min(first + _CHUNK, end)))
-            counted = (rows.passed | rows.failed) & (rows.column("seconds") >= since)
-            slots = rows.slot.astype(np.intp)
-            results += np.bincount(slots, counted, size)
-            expected += np.bincount(slots, rates.take(rows.test) * counted, size)
-            failed_rows += int(np.count_nonzero(rows.failed))
-        return results.astype(int).tolist(), expected.tolist(), failed_rows
+    def _count(self, failures: list[Failure], since: int) -> tuple[list[int], Array]:
+        """Return the observed failures by slot, and those of them on healthy hosts by test."""
+        state = self._state
+        observed, usual = [0] * state.store.slots.size, np.zeros(state.store.tests.size)
+        by_part: dict[RunPart, list[Failure]] = {}
+        for failure in failures:
+            if failure.time >= since:
+                by_part.setdefault(failure.part, []).append(failure)
+        for part, own in by_part.items():
+            summary, found = state.parts.summary(part), host_episode_of(state, part)
+            excused = {*summary.with_change, *summary.recurring}
+            if 2 * len(excused) > len(summary.sample) and summary.scale > 1:
+                continue
+            if is_in_outage(state, summary.sample[0]):
+                continue
+            is_healthy = not (found and found.episode.is_proven)
+            for failure in own:
+                if not excused or state.trials.of(failure) not in excused:
+                    observed[failure.slot.id] += 1
+                    usual[failure.test.id] += is_healthy
+        return observed, usual
+
+
+def _counted(rows: Rows, since: int) -> Array:
+    counted: Array = (rows.passed | rows.failed) & (rows.column("seconds") >= since)
+    return counted

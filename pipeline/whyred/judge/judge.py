@@ -1,24 +1,23 @@
 """The judge of one project: it reads the stored results, and writes findings."""
 
 from collections.abc import Callable
-from functools import partial
 from typing import TypeVarTuple
 
 from whyred.events.finding import Verdict
-from whyred.judge.detectors.base import Detector
-from whyred.judge.detectors.registry import DETECTORS
+from whyred.judge.attribution.failure_causes import attribute
+from whyred.judge.attribution.reasons import verdict_on
 from whyred.judge.errors import EXPIRY, EXPLANATION, HEALTH, SHARED, JudgeErrors
+from whyred.judge.findings.registry import REPORTERS
+from whyred.judge.findings.reporter import Reporter
 from whyred.judge.findings.store import FindingStore
 from whyred.judge.health import Health, HealthSurvey
+from whyred.judge.policy import name_cause
 from whyred.judge.state import JudgeState
-from whyred.judge.unattributed import explain_unattributed
 from whyred.settings import Settings
 from whyred.store.entities import Failure
 from whyred.store.expiry import Expired
 from whyred.store.results import Arrival, ResultStore
 
-# One detector's blames can change another's. What is unsettled then waits for the next review.
-_ROUNDS = 4
 _NO_VERDICT = Verdict("unknown", "The judge has an internal error, so it cannot say.")
 
 Arguments = TypeVarTuple("Arguments")
@@ -27,7 +26,7 @@ Arguments = TypeVarTuple("Arguments")
 class Judge:
     """No method raises: an exception is recorded in `errors`.
 
-    A detector that raised is left out from then on. After an error in what the detectors share,
+    A reporter that raised is left out from then on. After an error in what the reporters share,
     all of them are. Only a new judge brings them back. Give it the whole store through `notice`,
     and then call `resume`.
     """
@@ -36,7 +35,7 @@ class Judge:
         self, store: ResultStore, findings: FindingStore, settings: Settings, errors: JudgeErrors
     ) -> None:
         self._state = JudgeState(store, findings, settings)
-        self._detectors = [detector(self._state) for detector in DETECTORS]
+        self._reporters = [reporter(self._state) for reporter in REPORTERS]
         self._health = HealthSurvey(self._state)
         self._errors = errors
         self._arrived = False
@@ -46,12 +45,12 @@ class Judge:
         if arrival.parts or arrival.resets or arrival.new_tests:
             self._arrived = True
             self._run_shared(self._state.notice, arrival)
-            self._run_detectors(lambda each: each.notice(arrival))
+            self._run_reporters(lambda each: each.notice(arrival))
 
     def resume(self) -> None:
         """Take up the findings that an earlier judge left."""
         self._run_shared(self._watch_open_findings)
-        self._run_detectors(lambda each: each.resume())
+        self._run_reporters(lambda each: each.resume())
 
     def review(self, clock: float) -> None:
         """Judge the subjects that changed, and close what has recovered or lapsed."""
@@ -60,16 +59,18 @@ class Judge:
     def forget(self, expired: Expired) -> None:
         """Drop what was derived from entities that left the store."""
         self._run_shared(self._state.forget, expired)
-        self._run_detectors(lambda each: each.forget(expired))
+        self._run_reporters(lambda each: each.forget(expired))
 
     def explain(self, failure: Failure) -> Verdict:
         """Return why it failed, as known now."""
         if self._stopped:
             return _NO_VERDICT
         try:
-            if blame := self._state.blames.get(failure):
-                return blame.explain(failure)
-            return explain_unattributed(self._state, failure)
+            if explain := self._state.claims.poisoned.get(failure):
+                return explain(failure)
+            found = attribute(self._state, failure)
+            cause = name_cause(found.probabilities)
+            return verdict_on(self._state, found, cause)
         except Exception as error:
             self._errors.record(EXPLANATION, error)
             return _NO_VERDICT
@@ -87,33 +88,15 @@ class Judge:
         return SHARED in self._errors.current or EXPIRY in self._errors.current
 
     def _watch_open_findings(self) -> None:
-        for kind in (kind for detector in self._detectors for kind in detector.kinds):
+        for kind in (kind for reporter in self._reporters for kind in reporter.kinds):
             for finding in self._state.findings.open_findings(kind):
                 self._state.lifecycle.watch(finding)
 
     def _review(self, clock: float) -> None:
-        self._state.rates.refit()
-        for _ in range(_ROUNDS):
-            moved = False
-            for detector in self._detectors:
-                self._run_detector(detector, lambda each: each.assess())
-                moved |= self._tell_of_moves()
-            if not moved:
-                break
-        self._run_detectors(lambda each: each.publish(clock))
+        self._run_reporters(lambda each: each.assess())
+        self._run_reporters(lambda each: each.publish(clock))
         self._state.lifecycle.sweep(clock, arrived=self._arrived)
         self._arrived = False
-
-    def _tell_of_moves(self) -> bool:
-        """Tell the detectors which failures changed hands, and return whether any did."""
-        blames = self._state.blames
-        if not blames.moved:
-            return False
-        moves, blames.moved = blames.moved, []
-        for detector in self._detectors:
-            if failures := [failure for failure, rank in moves if rank < detector.rank]:
-                self._run_detector(detector, partial(type(detector).reconsider, failures=failures))
-        return True
 
     def _run_shared(self, step: Callable[[*Arguments], None], *arguments: *Arguments) -> None:
         if not self._stopped:
@@ -122,13 +105,10 @@ class Judge:
             except Exception as error:
                 self._errors.record(SHARED, error)
 
-    def _run_detectors(self, step: Callable[[Detector], None]) -> None:
-        for detector in () if self._stopped else self._detectors:
-            self._run_detector(detector, step)
-
-    def _run_detector(self, detector: Detector, step: Callable[[Detector], None]) -> None:
-        if detector.name not in self._errors.current:
-            try:
-                step(detector)
-            except Exception as error:
-                self._errors.record(detector.name, error)
+    def _run_reporters(self, step: Callable[[Reporter], None]) -> None:
+        for reporter in () if self._stopped else self._reporters:
+            if reporter.name not in self._errors.current:
+                try:
+                    step(reporter)
+                except Exception as error:
+                    self._errors.record(reporter.name, error)

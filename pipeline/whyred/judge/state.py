@@ -1,24 +1,43 @@
-"""What all detectors of one project share."""
+"""What all steps of one project's judge share."""
 
 import math
+from collections.abc import Callable, Hashable
+from typing import Any, TypeVar, cast
 
-from whyred.judge.attribution import Blames
+from whyred.events.finding import Verdict
 from whyred.judge.findings.lifecycle import Lifecycle
 from whyred.judge.findings.store import FindingStore
+from whyred.judge.history.features import Trials
 from whyred.judge.history.indexes import Indexes
 from whyred.judge.history.lineage import Lineage
 from whyred.judge.history.pace import Pace
-from whyred.judge.history.rates import Rates
+from whyred.judge.history.parts import Parts
 from whyred.judge.history.timeline import Timeline
-from whyred.judge.stats import even_sample
+from whyred.judge.history.windows import Windows
 from whyred.settings import Settings
 from whyred.store.entities import Failure, RunPart
 from whyred.store.expiry import Expired
 from whyred.store.results import Arrival, ResultStore
+from whyred.store.rows import Rows
+
+T = TypeVar("T")
+Explainer = Callable[[Failure], Verdict]
+_MOST_CACHED = 2**14
+
+
+class Claims:
+    """The failures that the order of the tests explains, each with the maker of its verdict."""
+
+    def __init__(self) -> None:
+        self.poisoned: dict[Failure, Explainer] = {}
+        self.dependent: dict[Failure, Explainer] = {}
+
+    def __contains__(self, failure: object) -> bool:
+        return failure in self.poisoned or failure in self.dependent
 
 
 class JudgeState:
-    """The store, the findings, the blames and the estimates that the detectors read.
+    """The store, the findings, and what is derived from the store.
 
     `proof` is the evidence that opens a finding, as the natural log of the odds.
     """
@@ -26,51 +45,78 @@ class JudgeState:
     def __init__(self, store: ResultStore, findings: FindingStore, settings: Settings) -> None:
         self.store, self.findings, self.settings = store, findings, settings
         self.proof = math.log(settings.judge.odds)
-        self.blames = Blames()
         self.indexes = Indexes(store)
-        self.lineage = Lineage(store)
-        self.timeline = Timeline()
         self.pace = Pace(store, settings.judge.slowdown)
-        self.rates = Rates(store, self.indexes, self.blames)
         self.lifecycle = Lifecycle(findings, store, self.indexes, settings.judge)
-        self.in_outage: set[RunPart] = set()
-        self.red: dict[RunPart, float] = {}
-        """Run parts that failed more than usual, each with its log likelihood ratio."""
+        self.claims = Claims()
+        self._cache: dict[Hashable, Any] = {}
+        self._derive([])
 
     def notice(self, arrival: Arrival) -> None:
+        had_passes = self.indexes.has_passes
         self.indexes.notice(arrival)
-        self.lineage.notice(arrival.parts, self.indexes.new_parts)
-        self.timeline.notice(arrival.parts)
+        if self.indexes.has_passes and not had_passes:
+            self.windows.drop_from(0)
         self.pace.notice(arrival.rows)
+        default_branch = self.lineage.default_branch
+        self.lineage.learn_branches(arrival.parts)
+        if default_branch != self.lineage.default_branch and self.timeline.of(None):
+            self._derive_again()
+        else:
+            self._add(arrival)
 
     def forget(self, expired: Expired) -> None:
-        self.blames.forget(expired.failures)
         self.indexes.forget(expired)
-        self.lineage.forget(expired)
-        self.timeline.forget(expired)
         self.pace.forget(expired)
-        self.rates.refit(force=True)
-        self.in_outage.difference_update(expired.parts)
-        for part in expired.parts:
-            self.red.pop(part, None)
+        for failure in expired.failures:
+            self.claims.poisoned.pop(failure, None)
+            self.claims.dependent.pop(failure, None)
+        if expired.rows or expired.tests:
+            self._derive_again()
 
-    def is_mass(self, failed: int, part: RunPart) -> bool:
-        """Return whether so many failed tests are clearly over `mass_failure` of the part's."""
-        least = self.settings.judge.mass_failure * self.indexes.trials(part)
-        return failed >= 3 and failed - 1.5 * math.sqrt(failed) >= least
+    def claim(
+        self, claims: dict[Failure, Explainer], failure: Failure, by: Explainer | None
+    ) -> None:
+        """Enter the failure in one table of `Claims` or, with None, take it out."""
+        if (failure in claims) != bool(by):
+            self.windows.drop_from(self.parts.drop([failure.part]))
+            self._cache.clear()
+        if by:
+            claims[failure] = by
+        else:
+            claims.pop(failure, None)
+
+    def cached(self, key: Hashable, work_out: Callable[[], T]) -> T:
+        """Return a result that is kept until the store next changes."""
+        if key not in self._cache:
+            result = work_out()
+            if len(self._cache) >= _MOST_CACHED:
+                self._cache.clear()
+            self._cache[key] = result
+        return cast(T, self._cache[key])
 
     def accident(self, part: RunPart) -> float:
         """Return the chance that a part fails for a reason other than its host or its tests."""
         return self.settings.judge.mishaps if part.mainline else self.settings.judge.bad_changes
 
-    def passed_on_same_code(self, failure: Failure) -> bool:
-        """Return whether the test passed on a retry, or elsewhere at this commit and platform."""
-        return self.indexes.passed_on_retry(failure) or self.indexes.passed_on_commit(failure)
+    def _add(self, arrival: Arrival) -> None:
+        self._cache.clear()
+        redated = self.lineage.notice(arrival.parts)
+        self.timeline.notice(arrival.parts)
+        changed = self.trials.notice(arrival, redated)
+        since = self.parts.notice(arrival.parts, changed)
+        self.windows.drop_from(0 if arrival.resets else min(since, redated))
 
-    def code_is_cleared(self, failures: list[Failure]) -> bool:
-        """Return whether a fair share of these failures, from one part, passed on that code."""
-        sample = even_sample(failures, 32)
-        if 5 * sum(map(self.indexes.passed_on_retry, sample)) > len(sample):
-            return True
-        sample = even_sample(sample, 4)
-        return 2 * sum(map(self.passed_on_same_code, sample)) > len(sample)
+    def _derive(self, parts: list[RunPart]) -> None:
+        self.lineage = Lineage(self.store)
+        self.lineage.learn_branches(parts)
+        self.timeline = Timeline()
+        self.windows = Windows(self.timeline)
+        self.trials = Trials(self.store, self.lineage, self.timeline)
+        self.parts = Parts(self.store, self.indexes, self.trials, self.settings.judge, self.claims)
+
+    def _derive_again(self) -> None:
+        """Start over from the store. Features and episodes are worked out as they are needed."""
+        store, parts = self.store, list(self.store.parts)
+        self._derive(parts)
+        self._add(Arrival(Rows(store.table, slice(0, 0)), parts, list(store.tests), store.failures))

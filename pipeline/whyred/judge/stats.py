@@ -29,16 +29,22 @@ def wilson_interval(hits: int, trials: int) -> tuple[float, float]:
     return max(0.0, (centre - margin) / scale), min(1.0, (centre + margin) / scale)
 
 
-def log_add(first: float, second: float) -> float:
-    """log(exp(first) + exp(second)), without overflow."""
-    return max(first, second) + math.log1p(math.exp(-abs(first - second)))
-
-
 def even_sample(items: list[_Item], most: int) -> list[_Item]:
     """At most so many, evenly spaced."""
-    return items[:: len(items) // most + 1]
+    if len(items) <= most:
+        return items
+    return [items[place * len(items) // most] for place in range(most)]
 
 
 def robust_spread(deviations: Array) -> float:
     """A standard deviation about zero that a few wild values do not inflate."""
     return 1.4826 * float(np.median(np.abs(deviations)))
+
+
+def log_odds(probability: float) -> float:
+    return math.log(probability / (1 - probability))
+
+
+def updated(prior: float, evidence: float) -> float:
+    """Return a probability after evidence, which is a log likelihood ratio."""
+    return 1 / (1 + math.exp(-min(log_odds(prior) + evidence, 50)))

@@ -84,7 +84,7 @@ CAPPED_FINDINGS = _findings(
 FINDING = _findings(
     "whyred_finding_info",
     "project id kind suite test variant after measurement branch change host device platform "
-    "owner group summary url",
+    "job_name signature owner group summary url",
     "Always 1: an open finding. The summary is refreshed less often as it ages, down to hourly.",
 )
 FINDING_SINCE = _findings(

@@ -72,7 +72,8 @@ class FindingMetrics:
     def _add(self, finding: Finding, url: str, out: Exposition) -> None:
         identity = {"project": finding.project, "id": finding.id}
         keys = {**identity, "kind": finding.kind, **_subject(finding)}
-        names = labels(**keys, owner=self._alerting.owner_of(keys), group=finding.group)
+        owner = self._alerting.owner_of(keys, finding.evidence.get("platforms") or ())
+        names = labels(**keys, owner=owner, group=finding.group)
         words = verbatim(
             summary=shorten(printable(self._wordings[finding.id].summary), 2 * LABEL_LENGTH),
             url=f"{url}/finding?{urlencode(identity)}",
@@ -82,8 +83,12 @@ class FindingMetrics:
 
 
 def _subject(finding: Finding) -> dict[str, str]:
-    """A host's platform is no part of its subject, but routes, owners and inhibitions need it."""
+    """Return its labels. Routes, owners and inhibitions need a host's platform too."""
     subject = {k: v for k, v in finding.subject.items() if k in catalogue.FINDING.labels}
     if "host" in subject and finding.evidence.get("platform"):
         subject.setdefault("platform", finding.evidence["platform"])
-    return subject
+    if finding.evidence.get("platforms"):
+        # A list of them would make a new alert each time that the fault spread.
+        subject["platform"] = "(several)"
+    # Prometheus keeps `job` for the name of what it scrapes.
+    return subject | ({"job_name": finding.subject["job"]} if "job" in finding.subject else {})

@@ -10,6 +10,7 @@ from msgspec import UNSET, Meta, Struct, UnsetType
 from whyred.events.finding import Finding
 from whyred.events.model import JOB_TEST
 from whyred.events.times import format_time, span_seconds
+from whyred.judge.findings.evidence import platforms_of
 from whyred.queries.shapes import Count, Timestamp, test_named_in
 from whyred.stages.project import Project
 from whyred.store.entities import Host
@@ -133,16 +134,16 @@ def get_quarantine_list(
         findings += project.findings.open_findings("test_broken")
     by_test: dict[tuple[str, str, str], Finding] = {}
     for finding in findings:
-        applies = _applies(finding, "branch", branch) and _applies(finding, "platform", platform)
+        applies = _applies([finding.subject.get("branch", "")], branch)
+        applies &= _applies(platforms_of(finding), platform)
         if applies and finding.subject["test"] != JOB_TEST:
             by_test.setdefault(test_named_in(finding), finding)
     return QuarantineList([_describe_quarantined(by_test[name]) for name in sorted(by_test)])
 
 
-def _applies(finding: Finding, key: str, wanted: str) -> bool:
-    """Return False only if the finding and the caller name different values for the key."""
-    found = finding.subject.get(key)
-    return not (found and wanted and found != wanted)
+def _applies(named: list[str], wanted: str) -> bool:
+    """Return False only if the finding and the caller name different branches or platforms."""
+    return not (any(named) and wanted and wanted not in named)
 
 
 def _describe_quarantined(finding: Finding) -> QuarantinedTest:

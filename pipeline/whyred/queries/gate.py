@@ -8,6 +8,7 @@ import numpy as np
 
 from whyred.events.finding import Verdict
 from whyred.events.model import JOB_TEST, OUTCOMES
+from whyred.judge.policy import EXCUSES, WORTH_A_RERUN
 from whyred.queries.retries import passed_on_retry
 from whyred.stages.project import Project
 from whyred.store.entities import Failure, Run, Test
@@ -18,8 +19,6 @@ Decision = Literal["pass", "rerun", "fail"]
 # From the best to the worst.
 DECISIONS: tuple[Decision, ...] = ("pass", "rerun", "fail")
 
-_EXCUSED = ("flaky", "broken")
-_WORTH_A_RERUN = ("host", "fleet")
 _PRIORITY = {"change": 0, "host": 2, "fleet": 3, "broken": 4, "flaky": 5}
 _UNEXPLAINED = 1
 _ERROR = OUTCOMES.index("error")
@@ -73,7 +72,7 @@ class Assessment:
         if objection := self._untested():
             return Gate("fail", objection)
         if self.standing:
-            kinds = " or ".join(cause for cause in _EXCUSED if self.causes[cause])
+            kinds = " or ".join(cause for cause in EXCUSES if self.causes[cause])
             return Gate("pass", f"Only tests already known to be {kinds} failed.")
         if self.retried:
             return Gate("pass", "Every test that failed passed on a retry.")
@@ -103,11 +102,11 @@ class Assessment:
     def _blamed(self) -> str:
         if blamed := self.causes["change"]:
             return f"The change is to blame for {_failures(blamed)}."
-        unexplained = sum(n for c, n in self.causes.items() if c not in _EXCUSED + _WORTH_A_RERUN)
+        unexplained = sum(n for c, n in self.causes.items() if c not in EXCUSES + WORTH_A_RERUN)
         return f"Nothing known explains {_failures(unexplained)}." if unexplained else ""
 
     def _hidden(self) -> str:
-        excused = (f.test for f in self.standing if self.verdicts[f].cause in _EXCUSED)
+        excused = (f.test for f in self.standing if self.verdicts[f].cause in EXCUSES)
         for test in dict.fromkeys(excused):
             if test.name == JOB_TEST:
                 return "The job failed outside any test, so tests may not have run."

@@ -6,6 +6,7 @@ from msgspec import UNSET, Struct, UnsetType
 
 from whyred.events.finding import Cause
 from whyred.events.model import Outcome
+from whyred.judge.signatures.signature import error_of
 from whyred.queries.shapes import JudgeError, PublicFinding, describe_finding
 from whyred.stages.replay import Judged, Replay
 
@@ -23,7 +24,11 @@ class ReplayedFailure(Struct, kw_only=True, gc=False):
     outcome: Outcome
     cause: Cause
     cause_at_run_end: Cause
+    confidence: float
+    confidence_at_run_end: float
     reason: str
+    error: str
+    signature: str
     project: str | UnsetType
 
 
@@ -67,7 +72,7 @@ def describe_replay(replay: Replay, rejected: int) -> ReplayReport:
 
 
 def _describe(judged: Judged, project: str | UnsetType) -> ReplayedFailure:
-    failure = judged.failure
+    failure, error = judged.failure, error_of(judged.failure)
     return ReplayedFailure(
         id=failure.id or None,
         run=failure.part.run.name,
@@ -79,6 +84,10 @@ def _describe(judged: Judged, project: str | UnsetType) -> ReplayedFailure:
         outcome=failure.outcome,
         cause=judged.hindsight.cause,
         cause_at_run_end=judged.at_run_end.cause,
+        confidence=judged.hindsight.confidence,
+        confidence_at_run_end=judged.at_run_end.confidence,
         reason=judged.hindsight.reason,
+        error=error.text,
+        signature=error.signature,
         project=project,
     )

@@ -13,6 +13,7 @@ from msgspec import UNSET, Meta, Struct, UnsetType
 from whyred.events.finding import Finding, Json, Verdict
 from whyred.events.model import OUTCOMES, Outcome
 from whyred.events.times import format_time
+from whyred.judge.signatures.signature import error_of
 from whyred.stages.project import Project
 from whyred.store.arrays import Array
 from whyred.store.entities import Failure, Run, RunPart, Test
@@ -40,7 +41,7 @@ def schema_name(name: str) -> Callable[[T], T]:
 
 
 class JudgeError(Struct):
-    """An internal error that has stopped a detector, or another component of the judge."""
+    """An internal error that has stopped a component of the judge."""
 
     component: str
     error: str
@@ -106,12 +107,16 @@ class PublicFinding(TypedDict):
     test: NotRequired[str]
     variant: NotRequired[str]
     branch: NotRequired[str]
+    job: NotRequired[str]
     platform: NotRequired[str]
+    platforms: NotRequired[list[str]]
+    signature: NotRequired[str]
     host: NotRequired[str]
     device: NotRequired[str]
     change: NotRequired[str]
     after: NotRequired[str]
     measurement: NotRequired[str]
+    error: NotRequired[str]
 
 
 def describe_finding(finding: Finding) -> PublicFinding:
@@ -189,8 +194,13 @@ class ExplainedFailure(_AttemptFields):
     id: Annotated[str | None, Meta(description="The producer's own label.")]
     repeat: Count
     message: str
+    error: Annotated[str, Meta(description="The one line that says why it failed.")]
+    signature: Annotated[str, Meta(description="Shared by failures with the same error.")]
     labels: dict[str, str]
     cause: Annotated[str, Meta(description="broken, flaky, host, change, fleet or unknown.")]
+    confidence: Annotated[
+        float, Meta(ge=0, le=1, description="The probability that `cause` is right; 0 for unknown.")
+    ]
     reason: str
     finding: str | None
     passed_on_retry: bool | UnsetType = UNSET
@@ -207,6 +217,7 @@ class ExplainedFailure(_AttemptFields):
 
 
 def describe_failure(failure: Failure, verdict: Verdict) -> ExplainedFailure:
+    error = error_of(failure)
     return ExplainedFailure(
         id=failure.id or None,
         run=failure.part.run.name,
@@ -222,8 +233,11 @@ def describe_failure(failure: Failure, verdict: Verdict) -> ExplainedFailure:
         repeat=failure.repeat,
         outcome=failure.outcome,
         message=failure.message,
+        error=error.text,
+        signature=error.signature,
         labels=failure.labels or {},
         cause=verdict.cause,
+        confidence=verdict.confidence,
         reason=verdict.reason,
         finding=verdict.finding,
     )

@@ -5,21 +5,8 @@ import re
 from whyred.events import limits
 from whyred.events.model import FAILURES, Outcome
 
-_ESCAPES = re.compile(
-    r"""\x1b(?:
-          \[8mha:[^\x1b]*+                  # Jenkins hides its annotations in concealed text
-        | \[[0-?]*+[ -/]*+[@-~]             # colours and cursor moves
-        | [\]_][^\x07\x1b]*+(?:\x07|\x1b\\) # titles, links and Buildkite's timestamps
-        | \(B
-    )""",
-    re.VERBOSE,
-)
 _WORKER_CRASH = re.compile(r"[Ww]orker '\w+' crashed while running|^:-1: running the test CRASHED")
 _TIMEOUT = re.compile(r"^(?:E +|failed on \w+ with \")?Failed: Timeout \(?>", re.MULTILINE)
-
-
-def without_escapes(text: str) -> str:
-    return _ESCAPES.sub("", text) if "\x1b" in text else text
 
 
 def joined(*parts: str) -> str:

@@ -1,6 +1,6 @@
 """The `[alerting]` table of the settings file."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from fnmatch import fnmatchcase
 from typing import Annotated
 
@@ -60,5 +60,7 @@ class Alerting(Section):
         if self.url and not self.url.startswith(("http://", "https://")):
             raise ValueError("`url` must start with http:// or https://")
 
-    def owner_of(self, keys: Mapping[str, str]) -> str:
-        return next((rule.owner for rule in self.owners if rule.owns(keys)), "")
+    def owner_of(self, keys: Mapping[str, str], platforms: Sequence[str] = ()) -> str:
+        """A finding on several `platforms` matches a pattern for any one of them."""
+        each = [{**keys, "platform": platform} for platform in platforms] or [{**keys}]
+        return next((rule.owner for rule in self.owners if any(map(rule.owns, each))), "")

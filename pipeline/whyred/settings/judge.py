@@ -1,10 +1,34 @@
 """The `[judge]` table of the settings file."""
 
-from typing import Annotated
+import re
+from typing import Annotated, Literal
 
 from msgspec import Meta
 
 from whyred.settings.section import Section, Span
+
+
+class KnownError(Section):
+    """What an error suggests before there is other evidence."""
+
+    match: Annotated[
+        str, Meta(min_length=1, description="A regular expression to search for, in any case.")
+    ]
+    suggests: Annotated[
+        Literal["host", "card", "fleet", "code"], Meta(description="What is usually at fault.")
+    ]
+    probability: Annotated[
+        float, Meta(ge=0.1, le=0.99, description="How often that is right, for one failed run.")
+    ] = 0.9
+    name: Annotated[str, Meta(max_length=100, description='For reasons, as in "a full disk".')] = (
+        "a known fault"
+    )
+
+    def __post_init__(self) -> None:
+        try:
+            re.compile(self.match)
+        except re.error as error:
+            raise ValueError(f"`match` is not a regular expression: {error}") from None
 
 
 class Judging(Section):
@@ -41,5 +65,9 @@ class Judging(Section):
         Span, Meta(description="A host or card that is silent this long is not reporting.")
     ] = "2h"
     lapse: Annotated[
-        Span, Meta(description="A finding whose subject is silent this long closes as lapsed.")
+        Span, Meta(description="A finding whose subject is silent this long may close as lapsed.")
     ] = "7d"
+    known_errors: Annotated[
+        tuple[KnownError, ...],
+        Meta(max_length=1000, description="Tried before the shipped ones. The first match wins."),
+    ] = ()

@@ -14,6 +14,7 @@ class Expired(NamedTuple):
     """Everything before `horizon` is gone, rows are renumbered, and these ids will be reused."""
 
     horizon: float
+    rows: int
     tests: list[Test]
     hosts: list[Host]
     slots: list[Slot]
@@ -37,7 +38,7 @@ def expire(store: ResultStore, horizon: float) -> Expired:
     parts = _remove_empty_parts(store, horizon)
     slots = _remove_unused_slots(store)
     hosts = store.hosts.remove({host.id for host in store.hosts if not host.parts})
-    return Expired(horizon, tests, hosts, slots, parts, failures)
+    return Expired(horizon, len(dropped_rows), tests, hosts, slots, parts, failures)
 
 
 def _renumber_tests(store: ResultStore, dropped: Array) -> None:

@@ -5,15 +5,13 @@ from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 from whyred.events.finding import Json
-from whyred.events.model import OUTCOMES
-from whyred.events.text import printable
+from whyred.events.model import JOB_TEST, OUTCOMES
+from whyred.events.text import printable, some_platforms, without_escapes
 
-_COLOUR_CODE = re.compile(r"\x1b\[[0-9;]*m")
 _WEB_ADDRESS = re.compile(r"https?://[^\s\x00-\x1f\x7f]+", re.IGNORECASE)
-_ERROR_LINE = re.compile(r"(E\s+)?([\w.:]*(Error|Exception)\b.*)")
 _FINDING_KEYS = frozenset(
     {"id", "kind", "project", "opened", "since", "closed", "closed_reason"}
-    | {"group", "summary", "evidence"}
+    | {"group", "summary", "evidence", "error", "signature", "platforms"}
 )
 
 
@@ -29,6 +27,7 @@ _KINDS = {
     "host_failing": KindWording("Host failing", "Machines"),
     "device_failing": KindWording("Card failing", "Machines"),
     "host_slow": KindWording("Host slow", "Machines"),
+    "job_broken": KindWording("Job broken", "Tests"),
     "test_broken": KindWording("Test broken", "Tests"),
     "test_crashing": KindWording("Test crashing", "Tests"),
     "card_poisoned": KindWording("Poisons its card", "Tests"),
@@ -91,6 +90,8 @@ def full_name(test: Mapping[str, Any]) -> str:
 def subject(finding: Json) -> tuple[str, str]:
     """Return what a finding is about, and the rest of its subject, such as `branch main`."""
     keys = {key: value for key, value in finding.items() if value and key not in _FINDING_KEYS}
+    if platforms := finding.get("platforms"):
+        keys["platforms"] = some_platforms(platforms)
     if "test" in keys:
         name, named = full_name(keys), {"suite", "test", "variant"}
     elif "host" in keys:
@@ -98,6 +99,8 @@ def subject(finding: Json) -> tuple[str, str]:
         named = {"host", "device"}
     elif "change" in keys:
         name, named = keys["change"], {"change"}
+    elif "job" in finding:
+        name, named = finding["job"] or JOB_TEST, {"job"}
     else:
         name, named = keys.get("platform") or finding["project"], {"platform"}
     return name, ", ".join(f"{key} {value}" for key, value in keys.items() if key not in named)
@@ -127,17 +130,15 @@ def minute(time: str) -> str:
 
 def message_lines(message: str) -> list[str]:
     """Split a message into lines, dropping colours and escaping other control characters."""
-    lines = re.split(r"\r?\n", _COLOUR_CODE.sub("", message).strip("\r\n"))
+    lines = re.split(r"\r?\n", without_escapes(message).strip("\r\n"))
     return [printable(line.expandtabs(4)) for line in lines]
 
 
-def gist(message: str) -> str:
-    """Return the last line that names an error, or else the first line."""
-    lines = [line.strip() for line in message_lines(message) if line.strip()]
-    for line in reversed(lines):
-        if match := _ERROR_LINE.fullmatch(line):
-            return match[2]
-    return lines[0] if lines else ""
+def reason(failure: Json) -> str:
+    """Return a failure's reason, and how sure the judge is of it."""
+    if not (confidence := failure.get("confidence")):
+        return str(failure["reason"])
+    return f"{failure['reason']} Confidence: {min(confidence, 0.99):.0%}."
 
 
 def fix_progress(finding: Json) -> str:

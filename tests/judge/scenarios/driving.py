@@ -3,17 +3,13 @@
 from functools import cache
 from statistics import fmean
 
-import msgspec
-import numpy as np
-
+from benchmarks.accuracy.repeating import batches
 from benchmarks.accuracy.world import PROJECT
 from tests.judge.scenarios.catalogue import SCENARIOS
-from whyred.events.finding import Finding
 from whyred.events.model import FAILURES
 from whyred.settings import Settings
 from whyred.stages.project import Project
 from whyred.stages.replay import replay
-from whyred.store.batch.builder import BatchBuilder
 
 
 @cache
@@ -31,13 +27,6 @@ def finding_of(name, kind):
     return finding
 
 
-def batches(events, size):
-    builder = BatchBuilder()
-    for start in range(0, len(events), size):
-        builder.add(events[start : start + size])
-        yield from builder.finish(np.zeros(builder.pending, np.int64))[0]
-
-
 def fed(events, size, project=None):
     """A project that was given the events in this order, and reviewed after every `size`."""
     project = project or Project(PROJECT, Settings())
@@ -45,17 +34,6 @@ def fed(events, size, project=None):
         project.apply(batch)
         project.review()
     return project
-
-
-def restarted(project, events):
-    """Its successor, which has only the results and the stored findings to go on."""
-    successor = Project(PROJECT, Settings())
-    successor.clock, successor.newest = project.clock, project.newest
-    for batch in batches(events, 5000):
-        successor.enter(batch)
-    stored = msgspec.json.encode(list(project.findings.by_id.values()))
-    successor.restore_findings(msgspec.json.decode(stored, type=list[Finding]))
-    return successor
 
 
 def findings(project):

@@ -4,9 +4,10 @@ from random import Random
 
 import pytest
 
+from benchmarks.accuracy.repeating import restarted
 from benchmarks.accuracy.world import PROJECT
 from tests.judge.scenarios.catalogue import CLEAR_CUT, SCENARIOS, check, named
-from tests.judge.scenarios.driving import built, check_causes, fed, findings, replayed, restarted
+from tests.judge.scenarios.driving import built, check_causes, fed, findings, replayed
 from tests.support.forms import short_and_long
 
 pytestmark = pytest.mark.slow

@@ -11,7 +11,6 @@ from benchmarks.accuracy.world import PROJECT, START, Shape
 from tests.judge.scenarios.catalogue import H0, LATER, T0, T1, named, play
 from tests.judge.scenarios.driving import built, fed, finding_of, findings, replayed
 from whyred.events.times import DAY, HOUR
-from whyred.judge.findings.evidence import masked
 from whyred.settings import Settings
 from whyred.settings.history import History, HostAlias
 from whyred.stages.replay import replay
@@ -154,10 +153,3 @@ def _has_expired(project, entry):
     if isinstance(entry, Failure):
         return entry.time < project.horizon
     return isinstance(entry, RunPart) and not entry.results
-
-
-def test_messages_lose_addresses_and_temporary_paths_but_keep_error_codes():
-    first = masked("error 507011 (0xC0000005) at 0x7f3a12c4d010 in /tmp/pytest-3/a.bin")
-    second = masked("error 507011 (0xC0000005) at 0x7f99aa00ff20 in /tmp/pytest-9/b.bin")
-    assert first == second == "error 507011 (0xC0000005) at <address> in <temporary path>"
-    assert masked("error 507011") != masked("error 507054")

@@ -1,19 +1,19 @@
 """What `whyred why` and `whyred report` say."""
 
-import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from urllib.parse import urlencode
 
 from whyred.cli.printing.document import Document, DocumentSection, Item, Tone
+from whyred.events.error_line import read_message
 from whyred.events.finding import Json
+from whyred.events.text import short_commit
 from whyred.web import wording
 from whyred.web.wording import counted
 
 _FAILURES_SHOWN = 10
 _ALIKE_SHOWN = 5
 _FINDINGS_SHOWN = 25
-_NUMBER = re.compile(r"\d\w*")
 _TONES: dict[str, Tone] = {"pass": "good", "rerun": "doubtful"}
 
 
@@ -31,7 +31,7 @@ def explain_run(run: Json, server: str) -> Document:
 
 def explain_change(change: Json, server: str) -> Document:
     pages, runs = _Pages(server, change["project"]), change["runs"]
-    commit = f" at {change['commit'][:12]}" if change["commit"] else ""
+    commit = f" at {short_commit(change['commit'])}" if change["commit"] else ""
     tolerances = wording.by_area(change["findings"]).get("Tolerances", [])
     run_items = [
         Item(run["run"], f"{run['state']}; {wording.tally(run['outcomes'])}")
@@ -107,17 +107,25 @@ def _failure_items(failures: list[Json], pages: _Pages) -> list[Item]:
     """Attempts share an item, and tests that failed alike share their reason and message."""
     alike: dict[tuple[str, str], dict[tuple[str, str], list[Json]]] = defaultdict(dict)
     for failure in failures:
-        attempts = alike[failure["reason"], _NUMBER.sub("", wording.gist(failure["message"]))]
+        attempts = alike[failure["reason"], failure.get("signature", "")]
         attempts.setdefault((wording.full_name(failure), failure["host"]), []).append(failure)
     items: list[Item] = []
-    for (reason, _), tests in alike.items():
+    for tests in alike.values():
         room = min(_ALIKE_SHOWN, _FAILURES_SHOWN - len(items))
         if not room:
             break
         shown = list(tests.values())[:room]
         items += [_failure_item(attempts, pages) for attempts in shown]
-        items[-1].details, items[-1].message = [reason], wording.gist(shown[-1][-1]["message"])
+        last = shown[-1][-1]
+        items[-1].details, items[-1].message = [wording.reason(last)], _error(last)
     return items
+
+
+def _error(failure: Json) -> str:
+    """An older server sends only the message."""
+    return str(
+        failure["message"] and (failure.get("error") or read_message(failure["message"]).error)
+    )
 
 
 def _failure_item(attempts: list[Json], pages: _Pages) -> Item:
@@ -145,7 +153,8 @@ def _finding_section(
         caveat = finding["evidence"].get("caveat")
         details = _present((finding["summary"], caveat, wording.fix_progress(finding)))
         link = pages.link("finding", id=finding["id"])
-        items.append(Item(name, ", ".join(_present(notes)), details, link=link))
+        error = finding.get("error", "")
+        items.append(Item(name, ", ".join(_present(notes)), details, message=error, link=link))
     return DocumentSection(title, items, len(findings))
 
 

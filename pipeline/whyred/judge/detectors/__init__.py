@@ -1,1 +1,1 @@
-"""One detector for each kind of fault. `registry.py` lists them."""
+"""The second step: from the history to episodes, which are stretches of time with one fault."""

@@ -1,369 +1,286 @@
-"""`fleet_failing`: for a stretch of time most runs fail in bulk, whatever their host or code."""
+"""Outages: runs fail for a time whatever their host or code, in bulk or with one error."""
 
 import math
-from collections import Counter
-from collections.abc import Callable
-from dataclasses import dataclass, field
-from functools import cache, partial
-from statistics import median
+from collections import defaultdict
+from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
 
-import numpy as np
-
-from whyred.events.finding import Json, Verdict
-from whyred.events.times import DAY, MINUTE
-from whyred.judge.attribution import Blame, Rank
-from whyred.judge.detectors.base import Detector
-from whyred.judge.findings import evidence
-from whyred.judge.findings.evidence import count, percent
-from whyred.judge.findings.lifecycle import Observation, Subject
-from whyred.judge.history.lineage import mainline_commit, source
+from whyred.judge import parameters
+from whyred.judge.detectors.change_points import Episode, Hit, find_episodes, find_support
+from whyred.judge.history.lineage import source
+from whyred.judge.history.timeline import OnPlatform
+from whyred.judge.history.trials import TestHistory, Trial, name_order
+from whyred.judge.signatures.signature import error_of
 from whyred.judge.state import JudgeState
-from whyred.judge.stats import even_sample
-from whyred.store.entities import Failure, RunPart
-from whyred.store.expiry import Expired
-from whyred.store.results import Arrival
+from whyred.store.entities import Host, RunPart
 
-KIND = "fleet_failing"
-# In an outage one run in ten may still pass, if it is long enough to be hit at all.
-_SPARED = math.log(10)
-_SPARED_PER_RESULT = 0.15
-_SAMPLE = 16
-_RESULTS_READ = 200
-_EVERYTHING = 0.98
-_SAME_TESTS = 0.9
-_LOOK_BACK = 60  # parts
-# Fewer hosts than both of these may be a bad rollout, which is each host's own fault.
-_SHARE_OF_HOSTS, _ENOUGH_HOSTS = 0.25, 40
-_WAIT_FOR_PLATFORMS = 30 * MINUTE
-_FAILURES_READ = 5000
+_HOSTS_PAST = 4  # parts of a host that say whether it was sick already
+_RELAPSES_OF_A_FLAKE = 2
+_SOURCES_REMEMBERED = 64  # hits
 
 
 @dataclass(eq=False)
 class Outage:
-    """`parts` are those that it hit. `platform` is None if it hit them all."""
+    """`signature` is empty if runs failed in bulk, whatever their errors."""
 
-    platform: str | None
-    parts: list[RunPart] = field(default_factory=list)
-    ended: bool = False
-    all_tests: bool = False
-
-    @property
-    def start(self) -> float:
-        return self.parts[0].first_time
-
-    @property
-    def end(self) -> float:
-        return self.parts[-1].last_time
-
-    def overlaps(self, other: "Outage") -> bool:
-        return not set(self.parts).isdisjoint(other.parts)
+    episode: Episode[RunPart]
+    signature: str
+    is_proven: bool
 
 
-def failed_tests(state: JudgeState, part: RunPart) -> int:
-    """Return how many tests failed in the part, less those that are known to be broken."""
-    return state.indexes.first_attempts_failed[part] - state.blames.broken[part]
+class OutageAt(NamedTuple):
+    """The outage, proven or not, that a part is in. `support` is the other parts' evidence."""
+
+    outage: Outage
+    support: float
 
 
-def is_hit(state: JudgeState, part: RunPart) -> bool:
-    return len(part.failures) >= 3 and state.is_mass(failed_tests(state, part), part)
+def outage_of(state: JudgeState, part: RunPart, signature: str) -> OutageAt | None:
+    """Return the outage that best explains the part's failures with this signature."""
+    in_bulk = bulk_outage_of(state, part)
+    if in_bulk and in_bulk.outage.is_proven:
+        return in_bulk
+    found = filter(None, (in_bulk, error_outage_of(state, part, signature)))
+    return max(found, key=_strength, default=None)
 
 
-def victims(state: JudgeState, outage: Outage) -> list[RunPart]:
-    """Return the outage's parts, less those of changes that failed far more than the others."""
-    shares = {part: len(part.failures) / state.indexes.trials(part) for part in outage.parts}
-    if median(shares.values()) >= _SAME_TESTS:
-        return outage.parts
-    return [
-        part
-        for part in outage.parts
-        if part.mainline or shares[part] < 1 or len(part.failures) < 20
-    ]
+def is_in_outage(state: JudgeState, trial: Trial) -> bool:
+    if not trial.error.has_message and trial.history.job is None:
+        found = bulk_outage_of(state, trial.part)
+    else:
+        key = trial.part, trial.error
+        found = state.cached(key, lambda: outage_of(state, trial.part, trial.error.signature))
+    return bool(found and found.outage.is_proven)
 
 
-def find_outages(state: JudgeState, parts: list[RunPart]) -> list[Outage]:
-    """Return the outages in these parts, which are in time order.
+def bulk_outage_of(state: JudgeState, part: RunPart) -> OutageAt | None:
+    if part not in state.parts.in_bulk or not state.parts.summary(part).is_hit:
+        return None
+    lines = (None, OnPlatform(part.platform))
+    found = (bulk_outages(state, line, part)[part] for line in lines)
+    return state.cached(part, lambda: max(found, key=_strength))
 
-    An outage is on all platforms where that fits, and otherwise on each by itself.
-    """
-    hit = {part for part in parts if is_hit(state, part)}
-    platforms = sorted({part.platform for part in parts})
-    found = _scan(state, None, parts, hit)
-    if len(platforms) == 1:
-        return found
-    local = [
-        outage
-        for platform in platforms
-        for outage in _scan(
-            state, platform, [part for part in parts if part.platform == platform], hit
+
+def bulk_outages(
+    state: JudgeState, line: OnPlatform | None, part: RunPart
+) -> dict[RunPart, OutageAt]:
+    """Return the outages around this part, in the project or on one platform, by each part hit."""
+    if line and len(state.timeline.of(line)) == len(state.timeline.of(None)):
+        line = None
+    return state.windows.judge(line, part, parameters.FLEET_WINDOW, partial(_in_bulk, state))
+
+
+def error_outage_of(state: JudgeState, part: RunPart, signature: str) -> OutageAt | None:
+    if len(state.timeline.of(signature)) < 2:
+        return None
+    first = _first_of(state, part, signature)
+    error = next(e for e in map(error_of, first.failures) if e.signature == signature)
+    if not error.has_message and first.history.job is None:
+        return None
+    known = state.parts.known_errors.match(error)
+    if known and known.suggests in ("host", "card") and known.probability > 0.5:
+        return None
+    detect = partial(_with_error, state, signature)
+    return state.windows.judge(signature, part, parameters.SIGNATURE_WINDOW, detect).get(part)
+
+
+def _strength(found: OutageAt) -> tuple[bool, float]:
+    return found.outage.is_proven, found.support
+
+
+def _in_bulk(state: JudgeState, parts: list[RunPart]) -> dict[RunPart, OutageAt]:
+    hits: list[Hit[RunPart]] = []
+    sick: set[RunPart] = set()
+    clean, last_spared = 0.0, -1
+    past: dict[Host, list[int]] = {}  # the places of its parts, or -1 for those that were spared
+    for place, part in enumerate(parts):
+        is_hit = part in state.parts.in_bulk and state.parts.summary(part).is_hit
+        own = past.setdefault(part.host, [])
+        if is_hit:
+            # A host that failed while others passed is sick, and would fail in any case.
+            if sum(0 <= each < last_spared for each in own[-_HOSTS_PAST:]) >= 2:
+                sick.add(part)
+            weight = 0.0 if part in sick else _bulk_weight(state, part, hits, clean)
+            hits.append(Hit(part, weight, clean, change=part.change_name))
+            clean = 0.0
+        else:
+            evidence = parameters.SPARED_RESULT * state.indexes.tests(part)
+            if not _is_dead(state, part):
+                clean += min(1.0, evidence / parameters.SPARED_RUN)
+                last_spared = place if evidence >= parameters.SPARED_RUN else last_spared
+        own.append(place if is_hit else -1)
+    support = find_support(hits, parameters.SPARED_RUN, state.proof)
+    found: dict[RunPart, OutageAt] = {}
+    for episode in find_episodes(hits, clean, parameters.SPARED_RUN, state.proof):
+        is_proven = episode.log_odds >= state.proof and _is_wide(episode, sick, len(past))
+        outage = Outage(episode, "", is_proven)
+        found |= {part: OutageAt(outage, support[part]) for part in episode.items}
+    return found
+
+
+def _is_dead(state: JudgeState, part: RunPart) -> bool:
+    return state.trials.jobs.get(part.job) in state.trials.of_part.get(part, ())
+
+
+def _bulk_weight(
+    state: JudgeState, part: RunPart, earlier: list[Hit[RunPart]], clean: float
+) -> float:
+    """Return a bulk failure's evidence, which is little if its host or its code just had one."""
+    if earlier and earlier[-1].item.host is part.host and clean < 1:
+        return 0.0
+    name, same = source(part), []
+    for hit in reversed(earlier[-_SOURCES_REMEMBERED:]):
+        if clean >= parameters.PASSES_TO_RECOVER:
+            break
+        same += [hit] if source(hit.item) == name else []
+        clean += hit.clean
+    judge, cleared = state.settings.judge, state.parts.summary(part).cleared
+    if counted := sum(hit.weight for hit in same):
+        if not cleared and not any(fail_other_tests(state, part, hit.item) for hit in same):
+            return 0.0
+        return max(
+            0.0, min(parameters.CLEARED_RERUN, parameters.ONE_SOURCE * state.proof - counted)
         )
-    ]
-    found = [
-        wide
-        for wide in found
-        if _spans_platforms(wide, parts, hit)
-        and not any(one.overlaps(wide) and len(one.parts) > len(wide.parts) for one in local)
-    ]
-    return found + [one for one in local if not any(map(one.overlaps, found))]
+    if part.mainline or cleared:
+        return -math.log(judge.mishaps)
+    in_bulk = parameters.MANY_TESTS.change + parameters.ALL_TESTS.change
+    return -math.log(judge.bad_changes * in_bulk)
 
 
-def _spans_platforms(outage: Outage, parts: list[RunPart], hit: set[RunPart]) -> bool:
-    """Whether it hit most parts of several platforms, and not just on one sick host."""
-    balance: Counter[str] = Counter()
-    for part in parts:
-        if outage.start <= part.first_time <= outage.parts[-1].first_time:
-            balance[part.platform] += 1 if part in hit else -1
-    hosts = Counter(platform for platform, _ in {(part.platform, part.host) for part in parts})
-    struck = Counter(
-        platform for platform, _ in {(part.platform, part.host) for part in outage.parts}
+def fail_other_tests(state: JudgeState, first: RunPart, second: RunPart) -> bool:
+    """Return whether two runs of one job and commit each failed tests that the other did not.
+
+    Bad code fails the same tests each time, and an outage any that it happens to meet.
+    """
+    if (first.job, first.commit) != (second.job, second.commit) or first.run is second.run:
+        return False
+    fewer, more = sorted((first, second), key=lambda part: len(state.trials.of_part[part]))
+    sample, others = state.parts.summary(fewer).sample, state.trials.of_part[more]
+    shared = sum(trial.history in others for trial in sample)
+    # With no test in common, they may be shards that have one name.
+    return 0 < shared < parameters.WIPEOUT_SHARE * len(sample)
+
+
+def _is_wide(episode: Episode[RunPart], sick: set[RunPart], hosts: int) -> bool:
+    """Return whether it hit a good share of so many hosts, apart from those that were sick."""
+    hit = [part for part in episode.items if part not in sick]
+    struck = len({part.host for part in hit})
+    share = min(parameters.OUTAGE_SHARE * hosts, parameters.OUTAGE_ENOUGH_HOSTS)
+    # Hosts that live for one job cannot have been spared.
+    lasting = len(hit) > struck
+    return struck >= max(2, min(parameters.OUTAGE_HOSTS, hosts), share * lasting)
+
+
+def _first_of(state: JudgeState, part: RunPart, signature: str) -> Trial:
+    """Return the trial that stands for an incident."""
+    trials = state.trials.incidents[part, signature]
+    if len(trials) == 1:
+        return trials[0]
+    return state.cached((part, signature), lambda: min(trials, key=name_order))
+
+
+def _with_error(state: JudgeState, signature: str, parts: list[RunPart]) -> dict[RunPart, OutageAt]:
+    """Find the stretches in which one error keeps failing its tests, or reaches new ones."""
+    trials = _not_flakes(state, [_first_of(state, part, signature) for part in parts])
+    known = state.parts.known_errors.match(trials[0].error)
+    suggests = known.suggests if known else ""
+    if known and suggests == "fleet" and known.probability > 0.5:
+        return _episodes(state, signature, parts, trials)
+    found = _episodes(state, signature, parts, _on_good_code(state, trials, suggests == "fleet"))
+    if suggests != "code" and len(trials) >= parameters.SURGE_HOSTS:
+        everything = _episodes(state, signature, parts, trials)
+        for outage in dict.fromkeys(each.outage for each in everything.values()):
+            own = [_first_of(state, part, signature) for part in outage.episode.items]
+            if _is_surge(state, signature, own):
+                found |= {part: everything[part] for part in outage.episode.items}
+    return found
+
+
+def _not_flakes(state: JudgeState, trials: list[Trial]) -> list[Trial]:
+    """Leave out the trials of tests that have passed since they last had this error."""
+    relapses: dict[tuple[TestHistory, int], int] = {}
+    kept = []
+    for trial in trials:
+        key = trial.history, trial.lane
+        is_relapse = key in relapses and not state.trials.features(trial).continues
+        relapses[key] = relapses.get(key, 0) + is_relapse
+        if not is_relapse and relapses[key] < _RELAPSES_OF_A_FLAKE:
+            kept.append(trial)
+    return kept
+
+
+def _on_good_code(state: JudgeState, trials: list[Trial], is_networks: bool) -> list[Trial]:
+    """Return the trials of the tests that keep failing even on code that has passed them.
+
+    One such test is broken, perhaps by the date. It takes several, a job or a network's error.
+    """
+    # The occasions on which good code failed, by test. All jobs count as one, under None.
+    witnesses: dict[TestHistory | None, set[object]] = defaultdict(set)
+    on_mainline: set[TestHistory | None] = set()
+    for trial in trials:
+        part, features = trial.part, state.trials.features(trial)
+        key, previous = None if trial.history.job is not None else trial.history, features.continues
+        if features.base_passed and not features.cleared:
+            witnesses[key].add(part.change_name)
+            # A change is unlikely to cause the very error that mainline has just begun to have.
+            if key in on_mainline and previous:
+                witnesses[key].add(None)
+        elif (
+            features.cleared
+            and previous
+            and previous.part.host is not part.host
+            and (part.mainline or source(previous.part) != source(part))
+        ):
+            witnesses[key].add(part.change_name or part.run)
+        if part.mainline and not features.retried:
+            on_mainline.add(key)
+    shown = {key for key, occasions in witnesses.items() if len(occasions) > 1}
+    own = [
+        each for each in trials if (None if each.history.job is not None else each.history) in shown
+    ]
+    incidents = (state.trials.incidents[each.part, each.error.signature] for each in own)
+    several = len(shown) > 1 or any(len(each) > 1 for each in incidents)
+    return own if None in shown or several or is_networks else []
+
+
+def _episodes(
+    state: JudgeState, signature: str, window: list[RunPart], trials: list[Trial]
+) -> dict[RunPart, OutageAt]:
+    hits: list[Hit[RunPart]] = []
+    changes, last = {""}, 0
+    for part in (trial.part for trial in trials):
+        place = state.timeline.place(part)
+        repeats = (hits and hits[-1].item.host is part.host) or (
+            not part.mainline and part.change_name in changes
+        )
+        weight = 0.0 if repeats else -math.log(state.accident(part))
+        hits.append(Hit(part, weight, place - last - 1 if hits else 0, change=part.change_name))
+        changes.add(part.change_name)
+        last = place
+    is_newest = window[-1] is state.timeline.of(signature)[-1]
+    end = len(state.timeline.of(None)) - 1 if is_newest else state.timeline.place(window[-1])
+    support = find_support(hits, parameters.UNRELATED_RUN, state.proof)
+    found: dict[RunPart, OutageAt] = {}
+    for episode in find_episodes(hits, end - last, parameters.UNRELATED_RUN, state.proof):
+        struck = len({part.host for part in episode.items})
+        if struck > 1:
+            is_proven = episode.log_odds >= state.proof and struck >= parameters.OUTAGE_HOSTS
+            outage = Outage(episode, signature, is_proven)
+            found |= {part: OutageAt(outage, support[part]) for part in episode.items}
+    return found
+
+
+def _is_surge(state: JudgeState, signature: str, trials: list[Trial]) -> bool:
+    """Return whether a rare error suddenly came to many hosts, each time in other tests."""
+    fresh = [trial for trial in trials if not state.trials.features(trial).previous]
+    spread = (
+        len({trial.history for trial in fresh}),
+        len({trial.part.host for trial in fresh}),
+        len({trial.part.change_name or trial.part.run for trial in fresh}),
     )
-    return sum(struck[platform] >= min(2, hosts[platform]) for platform in +balance) > 1
-
-
-def _scan(
-    state: JudgeState, platform: str | None, parts: list[RunPart], hit: set[RunPart]
-) -> list[Outage]:
-    """Return the stretches in which parts that were hit outweigh those that were spared."""
-    stretches: list[Outage] = []
-    lead = peak = 0.0
-    pending: list[RunPart] = []
-    for part in parts:
-        if part in hit:
-            if lead <= 0:
-                stretches.append(Outage(platform))
-                lead, peak, pending = 0.0, 0.0, []
-            lead += _SPARED
-            pending.append(part)
-            if lead >= peak:
-                stretches[-1].parts += pending
-                peak, pending = lead, []
-        elif lead > 0:
-            lead -= min(_SPARED, _SPARED_PER_RESULT * state.indexes.trials(part))
-            if lead <= 0 or peak - lead >= state.proof:
-                lead, stretches[-1].ended = 0.0, True
-    return [outage for outage in stretches if _is_outage(state, outage)]
-
-
-def _is_outage(state: JudgeState, outage: Outage) -> bool:
-    hosts = {part.host for part in outage.parts}
-    if len(outage.parts) < 3 or len(hosts) < min(3, max(2, len(state.store.hosts))):
+    if min(spread) < parameters.SURGE_HOSTS:
         return False
-    # It must still be proven when any one host's runs are left out, since that host may be sick.
-    sample = outage.parts[: 8 * _SAMPLE]
-    cleared = cache(lambda part: state.code_is_cleared(part.failures))
-    for host, _ in Counter(part.host for part in sample).most_common(4):
-        if not _beats_accidents(state, [part for part in sample if part.host is not host], cleared):
-            return False
-    return not _follows_the_code(state, outage)
-
-
-def _beats_accidents(
-    state: JudgeState, parts: list[RunPart], cleared: Callable[[RunPart], bool]
-) -> bool:
-    """Return whether the parts are too many to be separate accidents.
-
-    Each change or commit counts once, unless its code is seen to pass the same tests.
-    """
-    mishap = -math.log(state.settings.judge.mishaps)
-    weight, counted = mishap, set()  # the host that was left out counts as one
-    # One source may have made everything flaky, and two changes may both be bad.
-    enough = 3
-    for part in parts:
-        if enough > 2 and (part.mainline or cleared(part)):
-            enough = 2
-        if source(part) not in counted:
-            counted.add(source(part))
-            weight -= math.log(state.accident(part))
-        elif cleared(part):
-            weight += mishap
-        if weight >= state.proof and len(counted) >= enough:
-            return True
-    return False
-
-
-def _follows_the_code(state: JudgeState, outage: Outage) -> bool:
-    """Whether the same tests fail in every run, and only on code that never passed them."""
-    sample = outage.parts[:_SAMPLE]
-    hit = np.array([part.id for part in outage.parts])
-    again = passes = 0
-    for part in sample[::2]:
-        blamed = state.blames.left_for(Rank.ORDER, part.failures)
-        for failure in even_sample(blamed, 4):
-            rows = state.indexes.rows_since(failure.test, outage.start)[:_RESULTS_READ]
-            rows = rows[np.isin(rows.part, hit)]
-            again += int(rows.failed.sum()) - 1
-            passes += int(rows.passed.sum())
-    failures = sum(len(part.failures) for part in sample)
-    outage.all_tests = failures >= _EVERYTHING * sum(map(state.indexes.trials, sample))
-    if again <= _SAME_TESTS * (again + passes):
-        return False
-    on_good_code = {source(part) for part in sample if _passed_on_its_base(state, part)}
-    return not outage.all_tests and len(on_good_code) < 2
-
-
-def _passed_on_its_base(state: JudgeState, part: RunPart) -> bool:
-    twins = [each for each in state.lineage.parts_of(mainline_commit(part), part) if each.mainline]
-    sample = even_sample(part.failures, 3)
-    return all(state.indexes.passes_in(failure.test, twins) for failure in sample)
-
-
-class FleetFailing(Detector):
-    name = KIND
-    rank = Rank.FLEET
-    kinds = (KIND,)
-
-    def __init__(self, state: JudgeState) -> None:
-        super().__init__(state)
-        self._outages: list[Outage] = []
-        self._blame = Blame(self.rank, self._explain)
-        self._of_part: dict[RunPart, Outage] = {}
-        self._hit: set[RunPart] = set()
-        self._unchecked: list[Failure] = []
-        self._stale_from = math.inf
-        self._changed = False
-
-    def resume(self) -> None:
-        self._changed = True
-
-    def notice(self, arrival: Arrival) -> None:
-        self._unchecked += arrival.failures
-        self._compare(arrival.parts)
-        for outage in self._outages:
-            for part in arrival.parts:
-                is_open = not outage.ended or part.first_time <= outage.end
-                if is_open and part not in self._hit and part.first_time >= outage.start:
-                    self._stale_from = min(self._stale_from, part.first_time)
-
-    def reconsider(self, failures: list[Failure]) -> None:
-        self._unchecked += failures
-        self._compare(list({failure.part for failure in failures}))
-
-    def assess(self) -> None:
-        if self._stale_from < math.inf:
-            since, self._stale_from = self._stale_from, math.inf
-            self._survey(since)
-        unchecked, self._unchecked = self._unchecked, []
-        if hit := [failure for failure in unchecked if failure.part in self._of_part]:
-            self.state.blames.take(hit, self._blame)
-            self._changed = True
-
-    def publish(self, clock: float) -> None:
-        if not self._changed:
-            return
-        self._changed = False
-        ongoing = [outage for outage in self._outages if not outage.ended]
-        for finding in self.state.findings.open_findings(KIND):
-            if finding.subject not in map(_subject, ongoing):
-                ended = any(_subject(outage) == finding.subject for outage in self._outages)
-                self.state.findings.close(finding, "recovered" if ended else "explained", clock)
-        for outage in ongoing:
-            if self.state.findings.current(KIND, _subject(outage)) or self._is_certain(outage):
-                size = sum(len(part.failures) for part in outage.parts)
-                observation = Observation(outage.start, outage.end, size)
-                describe = partial(self._describe, outage)
-                self.state.lifecycle.report(
-                    KIND, _subject(outage), clock, observation, describe, 0.1
-                )
-
-    def forget(self, expired: Expired) -> None:
-        self._hit.difference_update(expired.parts)
-        self._unchecked = [each for each in self._unchecked if each.time >= expired.horizon]
-        for part in expired.parts:
-            self._of_part.pop(part, None)
-        for outage in self._outages:
-            outage.parts = [part for part in outage.parts if part.results]
-        self._outages = [outage for outage in self._outages if outage.parts]
-
-    def _compare(self, parts: list[RunPart]) -> None:
-        for part in parts:
-            if is_hit(self.state, part) != (part in self._hit):
-                self._hit ^= {part}
-                self._stale_from = min(self._stale_from, part.first_time)
-
-    def _survey(self, since: float) -> None:
-        """Look again from `since`, or from the start of an outage that reaches it."""
-        state = self.state
-        while True:
-            parts = state.timeline.since(since, earlier=_LOOK_BACK)
-            oldest = parts[0].first_time if parts else since
-            reached = [each for each in self._outages if not each.ended or each.end >= oldest]
-            if all(outage.start >= since for outage in reached):
-                break
-            since = min(outage.start for outage in reached)
-        found = [
-            each for each in find_outages(state, parts) if not each.ended or self._is_wide(each)
-        ]
-        self._outages = [each for each in self._outages if each not in reached] + found
-        self._changed |= bool(reached or found)
-
-        hit = {part: outage for outage in found for part in victims(state, outage)}
-        for part in {part for outage in reached for part in outage.parts} - hit.keys():
-            self._of_part.pop(part, None)
-            state.in_outage.discard(part)
-            state.blames.release(part.failures, self.rank)
-            state.blames.mark_moved(part.failures)
-        for part in hit.keys() - state.in_outage:
-            state.blames.take(part.failures, self._blame)
-            state.blames.mark_moved(
-                each for each in part.failures if state.blames.rank(each) < self.rank
-            )
-        self._of_part |= hit
-        state.in_outage.update(hit)
-
-    def _is_wide(self, outage: Outage) -> bool:
-        """Whether it hit a good share of the hosts that last longer than one job."""
-        hosts = [
-            host
-            for host in self.state.store.hosts
-            if len(host.parts) > 1
-            and host.last_time > outage.start - DAY
-            and outage.platform in (None, host.parts[-1].platform)
-        ]
-        needed = min(_SHARE_OF_HOSTS * len(hosts), _ENOUGH_HOSTS)
-        return len({part.host for part in outage.parts}) >= needed
-
-    def _is_certain(self, outage: Outage) -> bool:
-        """Return whether to report it. One platform's waits until the others are seen to pass."""
-        if outage.platform is not None and outage.end - outage.start < _WAIT_FOR_PLATFORMS:
-            parts = self.state.timeline.since(outage.start)
-            others = [part in self._hit for part in parts if part.platform != outage.platform]
-            if others.count(False) < 3 + others.count(True):
-                return False
-        return self._is_wide(outage)
-
-    def _explain(self, failure: Failure) -> Verdict:
-        outage = self._of_part[failure.part]
-        return Verdict(
-            "fleet",
-            f"{count(len(outage.parts), 'run')} on many hosts{_where(outage)} failed in bulk at "
-            "this time, whatever code they ran.",
-            self.state.lifecycle.finding_id(KIND, _subject(outage), failure.time),
-        )
-
-    def _describe(self, outage: Outage) -> tuple[str, Json]:
-        parts = outage.parts
-        sample = [f for part in parts for f in part.failures[: _FAILURES_READ // len(parts) + 1]]
-        results = sum(map(self.state.indexes.trials, parts))
-        facts = evidence.about(sample) | evidence.about_tests(sample)
-        facts |= {
-            "failures": sum(len(part.failures) for part in parts),
-            "results": results,
-            "source_count": len(set(map(source, parts))),
-            "caveat": "Every test fails, so a commit that breaks them all would look the same."
-            if outage.all_tests
-            else None,
-        }
-        share = sum(failed_tests(self.state, part) for part in parts) / results
-        summary = (
-            f"{percent(share)} of tests failed in {count(facts['run_count'], 'run')} on "
-            f"{count(facts['host_count'], 'host')}{_where(outage)} within "
-            f"{evidence.span(outage.end - outage.start)}, whatever code they ran."
-        )
-        return summary, facts
-
-
-def _subject(outage: Outage) -> Subject:
-    return {"platform": outage.platform} if outage.platform else {}
-
-
-def _where(outage: Outage) -> str:
-    return f" of {outage.platform}" if outage.platform else ""
+    first, last = (state.timeline.place(trials[end].part) for end in (0, -1))
+    before = (state.timeline.place(trials[0].part, signature) + 1) / (first + 1)
+    return len(trials) / (last - first + 1) >= parameters.SURGE * before

@@ -1,55 +1,38 @@
 """A finding's evidence, which people check, and the words for its numbers."""
 
-import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from functools import lru_cache
 
-from whyred.events.finding import Json
+from whyred.events.finding import Finding, Json
+from whyred.events.text import some_platforms
 from whyred.events.times import DAY, HOUR, MINUTE, format_time
+from whyred.judge.signatures.signature import error_of
 from whyred.store.entities import Failure, RunPart, Test
 
 LISTED = 10
 _MESSAGES = 3
 _MESSAGES_READ = 200
-_MESSAGE_LENGTH = 300
-# Error codes such as 0xC0000005 or 507011 stay: they have 8 hex digits at most, or are decimal.
-_MASKS = [
-    (re.compile(r"\b0x[0-9a-fA-F]{9,16}\b|(?<= at )0x[0-9a-fA-F]+\b"), "<address>"),
-    (re.compile(r"\b[0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}\b"), "<uuid>"),
-    (
-        re.compile(
-            r"""(?<![\w/])(/private)?(/tmp|/var/tmp|/var/folders|/dev/shm)/[^\s'",:)]+"""
-            r"""|\b[A-Za-z]:\\[^\s'"]*?\\(?i:te?mp)\\[^\s'",:)]+"""
-        ),
-        "<temporary path>",
-    ),
-    (re.compile(r"\b\d{1,3}(\.\d{1,3}){3}(:\d+)?\b"), "<address>"),
-    (re.compile(r"\b\d{4}-\d\d-\d\d[T -]\d\d:\d\d:\d\d[.,\d]*Z?"), "<time>"),
-    (re.compile(r"(?i)\b(pid|port)([ =:]+)\d+"), r"\1\2<number>"),
-]
-
-
-@lru_cache(maxsize=1024)
-def masked(message: str) -> str:
-    """One line, without what differs from one run to the next."""
-    text = " ".join(message[: 4 * _MESSAGE_LENGTH].split())
-    for pattern, mask in _MASKS:
-        text = pattern.sub(mask, text)
-    return text[:_MESSAGE_LENGTH]
 
 
 def about(failures: Sequence[Failure]) -> Json:
     """The evidence that every finding about failures has."""
     newest = sorted(failures, key=lambda failure: failure.time, reverse=True)
     parts = dict.fromkeys(failure.part for failure in newest)
-    texts = Counter(masked(each.message) for each in newest[:_MESSAGES_READ] if each.message)
+    errors = [error_of(failure) for failure in newest[:_MESSAGES_READ]]
+    errors = [error for error in errors if error.has_message] or errors[:1]
+    examples = {error.signature: error for error in reversed(errors)}
+    commonest = Counter(error.signature for error in errors).most_common(_MESSAGES)
     return {
+        "error": examples[commonest[0][0]].text if commonest else None,
         "failures": len(failures),
         "run_count": len({part.run for part in parts}),
         "host_count": len({part.host for part in parts}),
         "runs": runs(parts),
-        "messages": [{"message": text, "count": n} for text, n in texts.most_common(_MESSAGES)],
+        "messages": [
+            {"message": examples[signature].text, "count": times}
+            for signature, times in commonest
+            if examples[signature].has_message
+        ],
     }
 
 
@@ -72,6 +55,27 @@ def about_tests(failures: Sequence[Failure]) -> Json:
 
 def label(test: Test) -> str:
     return f"{test.name} [{test.variant}]" if test.variant else test.name
+
+
+def platforms_of(finding: Finding) -> list[str]:
+    """Return the platforms that a finding keeps to, or nothing if it is about all."""
+    platform = finding.subject.get("platform")
+    return [platform] if platform else finding.evidence.get("platforms") or []
+
+
+def describe_machine(subject: dict[str, str]) -> str:
+    if "device" in subject:
+        return f"Card {subject['device']} of {subject['host']}"
+    return f"Host {subject['host']}"
+
+
+def describe_streak(
+    failed: int, passes: int, branch: str, platforms: list[str] | None = None
+) -> str:
+    tally, only = f"failed {failed:,} of {failed + passes:,} times", some_platforms(platforms or [])
+    if branch and only:
+        return f"{tally} on {branch} ({only} only)"
+    return f"{tally} on {branch or only}" if branch or only else tally
 
 
 def count(number: int, noun: str) -> str:

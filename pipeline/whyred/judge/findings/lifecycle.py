@@ -3,12 +3,14 @@
 import heapq
 from collections.abc import Callable
 from hashlib import blake2b
+from itertools import pairwise
 from typing import NamedTuple
 
 import orjson
 
 from whyred.events.finding import ClosedReason, Finding, Json
 from whyred.events.times import span_seconds
+from whyred.judge.findings.evidence import platforms_of
 from whyred.judge.findings.store import FindingStore
 from whyred.judge.history.indexes import Indexes
 from whyred.settings.judge import Judging
@@ -16,15 +18,21 @@ from whyred.store.entities import Test
 from whyred.store.results import ResultStore
 
 Subject = dict[str, str]
+_PAUSES_TO_LAPSE = 3
+_TIMES_READ = 32
 
 
 class Observation(NamedTuple):
-    """A fault that has not ended: when it first and last showed, and how much evidence it has."""
+    """A fault that has not ended: when it first and last showed, and how much evidence it has.
+
+    `platforms` are those that show it, or nothing if all do. It is None for a kind with no scope.
+    """
 
     since: float
     last: float
     size: int
     group: str = ""
+    platforms: list[str] | None = None
 
 
 def group_of(project: str, kind: str, origin: str) -> str:
@@ -55,12 +63,14 @@ class Lifecycle:
         It is called only to open one, or once the size has moved by more than `tolerance`.
         """
         memo = {"last": float(observation.last), "size": observation.size}
-        finding = self._findings.current(kind, subject)
+        finding, platforms = self._findings.current(kind, subject), observation.platforms
+        scope = (
+            {} if platforms is None else {"platforms": platforms if len(platforms) > 1 else None}
+        )
+        if platforms and len(platforms) == 1:
+            subject = subject | {"platform": platforms[0]}
         if finding is None:
-            if (
-                self._is_news(kind, subject, observation)
-                and clock - self.heard(subject) < self._lapse
-            ):
+            if self._is_news(kind, subject, observation) and clock < self._lapses_at(subject):
                 summary, evidence = describe()
                 finding = self._findings.open(
                     kind,
@@ -68,7 +78,7 @@ class Lifecycle:
                     clock=clock,
                     since=observation.since,
                     summary=summary,
-                    evidence=evidence,
+                    evidence=evidence | scope,
                     group=observation.group,
                     memo=memo,
                 )
@@ -77,9 +87,10 @@ class Lifecycle:
         finding.memo["last"] = memo["last"]
         known = finding.memo["size"]
         regrouped = observation.group not in ("", finding.group)
-        if abs(observation.size - known) > tolerance * known or regrouped:
+        rescoped = platforms is not None and platforms != platforms_of(finding)
+        if abs(observation.size - known) > tolerance * known or regrouped or rescoped:
             finding.summary, evidence = describe()
-            finding.evidence = finding.evidence | evidence
+            finding.subject, finding.evidence = subject, finding.evidence | evidence | scope
             finding.since = min(finding.since, float(observation.since))
             finding.group = observation.group or finding.group
             finding.memo |= memo
@@ -107,6 +118,8 @@ class Lifecycle:
         if "change" in subject:
             parts = self._store.changes.get(subject["change"], [])
             return max((part.last_time for part in parts), default=0.0)
+        if "job" in subject:
+            return max(self._times_of(subject), default=0.0)
         if "host" not in subject:
             return float(self._indexes.slot_heard.max(initial=0))
         host = self._store.hosts.get(subject["host"])
@@ -139,9 +152,26 @@ class Lifecycle:
             if due and due.closed is None:
                 self._check(due, clock)
 
+    def _lapses_at(self, subject: Subject) -> float:
+        """Return when it will have been silent for `lapse`, and for several of its own pauses."""
+        times = sorted(self._times_of(subject))
+        pause = max((later - earlier for earlier, later in pairwise(times)), default=0.0)
+        silence = min(_PAUSES_TO_LAPSE * pause, self._store.history.longest)
+        return self.heard(subject) + max(self._lapse, silence)
+
+    def _times_of(self, subject: Subject) -> list[float]:
+        """Return the times of the latest results of a test, a job or a host."""
+        if "test" in subject and (test := self.test_of(subject)):
+            times: list[float] = self._store.rows_of_test(test, _TIMES_READ).time.tolist()
+            return times
+        if "job" in subject:
+            own = (part.last_time for part in self._store.parts if part.job == subject["job"])
+            return sorted(own)[-_TIMES_READ:]
+        host = self._store.hosts.get(subject.get("host", ""))
+        return [part.last_time for part in host.parts[-_TIMES_READ:]] if host else []
+
     def _check(self, finding: Finding, clock: float) -> None:
-        heard = self.heard(finding.subject)
-        deadline = heard + self._lapse
+        heard, deadline = self.heard(finding.subject), self._lapses_at(finding.subject)
         if deadline <= clock:
             self._findings.close(finding, "lapsed", clock)
             return

@@ -10,6 +10,14 @@ import orjson
 from whyred.events.finding import ClosedReason, Finding, Json
 
 SubjectKey = frozenset[tuple[str, str]]
+# The platforms of these are revised like their evidence, since a fault may spread or recede.
+SCOPED_KINDS = ("test_broken", "job_broken", "test_flaky", "fleet_failing")
+
+
+def _key(kind: str, subject: dict[str, str]) -> tuple[str, SubjectKey]:
+    if "platform" in subject and kind in SCOPED_KINDS:
+        return kind, frozenset(item for item in subject.items() if item[0] != "platform")
+    return kind, frozenset(subject.items())
 
 
 class FindingStore:
@@ -23,12 +31,12 @@ class FindingStore:
         self._changes: dict[str, Finding | None] = {}
 
     def episodes(self, kind: str, subject: dict[str, str]) -> list[Finding]:
-        """Every finding of this kind about exactly this subject, oldest first."""
-        return self._episodes.get((kind, frozenset(subject.items())), [])
+        """Every finding of this kind about this subject, oldest first."""
+        return self._episodes.get(_key(kind, subject), [])
 
     def current(self, kind: str, subject: dict[str, str]) -> Finding | None:
-        episodes = self.episodes(kind, subject)
-        return episodes[-1] if episodes and episodes[-1].closed is None else None
+        newest_first = reversed(self.episodes(kind, subject))
+        return next((finding for finding in newest_first if finding.closed is None), None)
 
     def open_findings(self, kind: str | None = None) -> list[Finding]:
         kinds = list(self._open) if kind is None else [kind]
@@ -78,8 +86,7 @@ class FindingStore:
     def add(self, finding: Finding) -> None:
         """Add a finding as it stands. Those of one subject must come oldest first."""
         self.by_id[finding.id] = finding
-        key = (finding.kind, frozenset(finding.subject.items()))
-        self._episodes.setdefault(key, []).append(finding)
+        self._episodes.setdefault(_key(finding.kind, finding.subject), []).append(finding)
         if finding.closed is None:
             self._open[finding.kind][finding.id] = finding
 

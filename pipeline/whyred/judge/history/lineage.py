@@ -1,13 +1,19 @@
 """Which code each run part tested: its commit, the mainline branch under it, and its age."""
 
-from bisect import bisect_left
-from collections import Counter
+import math
 
+import numpy as np
+
+from whyred.store.arrays import Array, grown
 from whyred.store.entities import RunPart
-from whyred.store.expiry import Expired
 from whyred.store.results import ResultStore
 
-_NEAREST = 48
+# Texts are held as hashes, which are only compared.
+_COLUMNS = np.dtype(
+    [(name, np.int64) for name in ("lane", "platform", "code", "commit")]
+    + [(name, np.int64) for name in ("job_run", "change", "host")]
+    + [("code_time", np.float64), ("start", np.float64)]
+)
 
 
 def source(part: RunPart) -> str:
@@ -19,69 +25,91 @@ def mainline_commit(part: RunPart) -> str:
     return part.commit if part.mainline else part.base
 
 
+def code_key(commit: str, platform: str) -> int:
+    return hash((commit, platform)) if commit else 0
+
+
+def change_key(part: RunPart) -> int:
+    return 0 if part.mainline else hash((part.change_name,))
+
+
+def job_run(part: RunPart) -> int:
+    """Return what the parts of one job's run share, when its ranks are on several hosts."""
+    return hash((part.run.name, part.job, part.platform, part.commit))
+
+
 class Lineage:
-    """Events do not say how commits are ordered, so they are dated by their first result."""
+    """Events do not say how commits are ordered, so they are dated by their first result.
+
+    `columns` describes each part, by its id. A lane is a mainline branch on one platform.
+    """
 
     def __init__(self, store: ResultStore) -> None:
         self._store = store
-        self._commits: dict[str, list[RunPart]] = {}
+        self._table: Array = np.zeros(0, _COLUMNS)
+        self.columns: dict[str, Array] = {}
+        self._parts_of_commit: dict[str, list[int]] = {}
         self._first_seen: dict[str, float] = {}
         self._branches: dict[str, str] = {}
-        self._default_branch = ""
-        self._lines: Counter[tuple[str, str]] = Counter()
-        self.parts: Counter[bool] = Counter()
-        """How many are mainline, and how many are not."""
+        self.default_branch = ""
 
-    def notice(self, parts: list[RunPart], new_parts: list[RunPart]) -> None:
-        for part in new_parts:
-            if part.commit:
-                self._commits.setdefault(part.commit, []).append(part)
-            self._learn_branch(part.branch if part.mainline else part.target)
-            self._lines[self.branch(part), part.platform] += 1
-            self.parts[part.mainline] += 1
+    def notice(self, parts: list[RunPart]) -> float:
+        """Return the earliest time to which known code was dated back, or infinity."""
+        self._table = grown(self._table, self._store.parts.size)
+        self.columns = {name: self._table[name] for name in _COLUMNS.names or ()}
+        moved = math.inf
         for part in parts:
-            if commit := mainline_commit(part):
-                known = self._first_seen.get(commit, part.first_time)
-                self._first_seen[commit] = min(known, part.first_time)
+            if not self.columns["job_run"][part.id]:
+                self._add(part)
+            if part.first_time < self.columns["start"][part.id]:
+                moved = min(moved, self._date(part))
+        return moved
 
-    def forget(self, expired: Expired) -> None:
-        if expired.parts:
-            parts, first_seen = list(self._store.parts), self._first_seen
-            commits = {mainline_commit(part) for part in parts}
-            self._first_seen = {commit: first_seen[commit] for commit in commits if commit}
-            self._commits, self._branches, self._lines = {}, {}, Counter()
-            self.parts.clear()
-            self.notice([], parts)
+    def learn_branches(self, parts: list[RunPart]) -> None:
+        """It comes before `notice`. If `default_branch` changes, known parts' lanes are wrong."""
+        history, project = self._store.history, self._store.project
+        reported = {part.branch if part.mainline else part.target for part in parts}
+        for each in reported - self._branches.keys():
+            name = each.removeprefix("refs/heads/")
+            self._branches[each] = name if history.is_mainline(project, name) else ""
+            patterns = history.project_mainline.get(project, history.mainline)
+            seen = set(self._branches.values())
+            self.default_branch = next((each for each in patterns if each in seen), "")
 
     def branch(self, part: RunPart) -> str:
         """The mainline branch that it ran on or goes into: the default one if it does not say."""
-        return (
-            self._branches.get(part.branch if part.mainline else part.target)
-            or self._default_branch
-        )
+        reported = part.branch if part.mainline else part.target
+        return self._branches.get(reported) or self.default_branch
 
-    def share_of_line(self, part: RunPart) -> float:
-        """The share of all parts that ran on its branch and platform."""
-        return max(1, self._lines[self.branch(part), part.platform]) / len(self._store.parts)
+    def lane(self, part: RunPart) -> int:
+        return hash((self.branch(part), part.platform))
 
     def code_time(self, part: RunPart) -> float:
         """Return when the part's mainline commit was first tested, however late the part ran."""
         return self._first_seen.get(mainline_commit(part), part.first_time)
 
-    def parts_of(self, commit: str, like: RunPart) -> list[RunPart]:
-        """Other parts of a commit on the same platform. Of very many, those nearest in time."""
-        parts = self._commits.get(commit, [])
-        if len(parts) > 2 * _NEAREST:
-            middle = bisect_left(parts, like.first_time, key=lambda part: part.first_time)
-            parts = parts[max(0, middle - _NEAREST) : middle + _NEAREST]
-        return [part for part in parts if part.platform == like.platform and part is not like]
+    def _add(self, part: RunPart) -> None:
+        self._table[part.id] = (
+            self.lane(part),
+            hash(part.platform),
+            code_key(part.commit, part.platform),
+            code_key(part.commit, ""),
+            job_run(part),
+            change_key(part),
+            part.host.id,
+            self._first_seen.get(mainline_commit(part), math.inf),
+            math.inf,
+        )
+        if commit := mainline_commit(part):
+            self._parts_of_commit.setdefault(commit, []).append(part.id)
 
-    def _learn_branch(self, reported: str) -> None:
-        history, project = self._store.history, self._store.project
-        if reported in self._branches:
-            return
-        name = reported.removeprefix("refs/heads/")
-        self._branches[reported] = name if history.is_mainline(project, name) else ""
-        patterns = history.project_mainline.get(project, history.mainline)
-        seen = set(self._branches.values())
-        self._default_branch = next((each for each in patterns if each in seen), "")
+    def _date(self, part: RunPart) -> float:
+        commit, code_times = mainline_commit(part), self.columns["code_time"]
+        self.columns["start"][part.id] = part.first_time
+        known = code_times.item(part.id)
+        if known <= part.first_time:
+            return math.inf
+        if commit:
+            self._first_seen[commit] = part.first_time
+        code_times[self._parts_of_commit.get(commit, [part.id])] = part.first_time
+        return part.first_time if known < math.inf else math.inf

@@ -1,43 +1,66 @@
-"""Run parts in time order, for the whole project and for each host."""
+"""Run parts in time order: for the project, and for each host, platform and signature."""
 
 from bisect import bisect_left, insort
-from operator import attrgetter
+from collections.abc import Hashable
+from typing import NamedTuple
 
 from whyred.store.entities import Host, RunPart
-from whyred.store.expiry import Expired
 
-_start = attrgetter("first_time")
+
+class OnPlatform(NamedTuple):
+    platform: str
+
+
+Order = tuple[float, tuple[str, ...]]
+
+
+def identity(part: RunPart) -> tuple[str, ...]:
+    """Return what orders parts that began together, whichever arrived first."""
+    place = part.run.name, part.reported_host, part.job, part.platform, part.build, part.url
+    return *place, part.branch, part.commit, part.change, part.target, part.base
 
 
 class Timeline:
+    """A line is None for the project, a host, an `OnPlatform`, or a signature."""
+
     def __init__(self) -> None:
-        self._parts: dict[Host | None, list[RunPart]] = {None: []}
-        self._starts: dict[RunPart, float] = {}
-        self._unsorted: set[Host | None] = set()
+        self._parts: dict[Hashable, list[RunPart]] = {None: []}
+        self._orders: dict[RunPart, Order] = {}
+        self._lines: dict[RunPart, list[Hashable]] = {}
 
     def notice(self, parts: list[RunPart]) -> None:
         for part in parts:
-            known = self._starts.get(part)
-            self._starts[part] = part.first_time
-            for holder in (None, part.host):
-                if known is None:
-                    insort(self._parts.setdefault(holder, []), part, key=_start)
-                elif known != part.first_time:
-                    self._unsorted.add(holder)
+            known = self._orders.get(part)
+            if known and known[0] == part.first_time:
+                continue
+            lines = self._lines.setdefault(part, [None, part.host, OnPlatform(part.platform)])
+            for line in lines if known else ():
+                del self._parts[line][self.place(part, line)]
+            self._orders[part] = part.first_time, identity(part)
+            for line in lines:
+                self._insert(part, line)
 
-    def forget(self, expired: Expired) -> None:
-        for part in expired.parts:
-            del self._starts[part]
-        for host in expired.hosts:
-            del self._parts[host]
-        for holder, parts in self._parts.items():
-            self._parts[holder] = sorted((part for part in parts if part.results), key=_start)
-        self._unsorted.clear()
+    def add(self, part: RunPart, signature: str) -> None:
+        self._lines[part].append(signature)
+        self._insert(part, signature)
+
+    def of(self, line: Hashable) -> list[RunPart]:
+        return self._parts.get(line, [])
+
+    def place(self, part: RunPart, line: Hashable = None) -> int:
+        """Return how many of the line's parts come before this one."""
+        return bisect_left(self.of(line), self._orders[part], key=self._orders.__getitem__)
+
+    def before(self, part: RunPart, line: Hashable, most: int) -> list[RunPart]:
+        place = self.place(part, line)
+        return self.of(line)[max(0, place - most) : place]
 
     def since(self, time: float, host: Host | None = None, earlier: int = 0) -> list[RunPart]:
         """Return the parts that began at `time` or later, and the `earlier` ones before them."""
-        parts = self._parts.get(host, [])
-        if host in self._unsorted:
-            self._unsorted.remove(host)
-            parts.sort(key=_start)
-        return parts[max(0, bisect_left(parts, time, key=_start) - earlier) :]
+        parts = self.of(host)
+        order: Order = time, ()
+        start = bisect_left(parts, order, key=self._orders.__getitem__)
+        return parts[max(0, start - earlier) :]
+
+    def _insert(self, part: RunPart, line: Hashable) -> None:
+        insort(self._parts.setdefault(line, []), part, key=self._orders.__getitem__)

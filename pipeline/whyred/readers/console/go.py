@@ -5,14 +5,11 @@ from dataclasses import dataclass, field
 
 import msgspec
 
-from whyred.events.model import FAILURES, Outcome
+from whyred.events.model import FAILURES, PACKAGE_TEST, Outcome
 from whyred.readers.console.parser import NEVER_FINISHED, ConsoleState, Parser
 from whyred.readers.messages import Excerpt, joined
 from whyred.readers.problems import rejection
 from whyred.readers.values import parse_duration
-
-# Stands for a package that failed outside any test, as when it does not build.
-PACKAGE_TEST = "(package)"
 
 _OUTCOMES: dict[str, Outcome] = {"pass": "pass", "bench": "pass", "fail": "fail", "skip": "skip"}
 _FRAMING = re.compile(r"=== [A-Z]+ |\s*--- (?:PASS|FAIL|SKIP): ")

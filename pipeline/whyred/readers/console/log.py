@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
+from whyred.events.decoration import split_lost_lines
 from whyred.readers.case import Format, Found
-from whyred.readers.console.decoration import split_lost_lines
 from whyred.readers.console.scanner import Scanner
 from whyred.readers.problems import UnknownFormatError
 from whyred.readers.source import LINE_CHARACTERS, Source

@@ -1,8 +1,8 @@
 """Offers each line of a console to the runners' parsers."""
 
+from whyred.events.decoration import Line, split_lost_lines, undecorated
 from whyred.readers.case import Case
 from whyred.readers.console.ctest import CTestParser
-from whyred.readers.console.decoration import Line, split_lost_lines, undecorated
 from whyred.readers.console.go import GoParser
 from whyred.readers.console.gtest import GoogleTestParser
 from whyred.readers.console.parser import ConsoleState, Parser

@@ -5,8 +5,8 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from whyred.events.decoration import undecorated
 from whyred.readers.case import Case, Format, Found
-from whyred.readers.console.decoration import undecorated
 from whyred.readers.dates import AmbiguousDateError, DateReader
 from whyred.readers.problems import UnreadableError, rejection
 from whyred.readers.source import Source

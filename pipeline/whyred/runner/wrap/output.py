@@ -1,10 +1,11 @@
-"""Reading results from a command's output as it arrives, and keeping the end of that output."""
+"""Reading results from a command's output as it arrives, and keeping its error and its end."""
 
 import codecs
 import math
 import time
 
 from whyred.events import limits
+from whyred.events.error_line import ErrorFinder
 from whyred.events.model import Result
 from whyred.readers.console.live import LiveReader
 from whyred.readers.options import ReadOptions
@@ -17,13 +18,31 @@ _TAIL_BYTES = limits.MESSAGE - 200
 _QUIET_SECONDS = 0.3
 
 
+class _Lines:
+    """Splits one stream into lines."""
+
+    def __init__(self, encoding: str) -> None:
+        self.unfinished = ""
+        self._decode = codecs.getincrementaldecoder(encoding)("replace").decode
+
+    def take(self, data: bytes) -> list[str]:
+        *lines, unfinished = (self.unfinished + self._decode(data)).split("\n")
+        self.unfinished = unfinished[-_LINE_CHARACTERS:]
+        return lines
+
+
 class OutputReader:
     def __init__(self, options: ReadOptions) -> None:
         self._reader = LiveReader(options)
-        self._decode = codecs.getincrementaldecoder(options.encoding or "utf-8")("replace").decode
-        self._unfinished = ""
+        self._stdout, self._stderr = (_Lines(options.encoding or "utf-8") for _ in range(2))
+        self._errors = ErrorFinder(is_output=True)
         self._tail = b""
         self._idle_at = math.inf
+
+    @property
+    def error(self) -> str:
+        """The line of the whole output that best says why the command failed."""
+        return self._errors.error
 
     @property
     def tail(self) -> str:
@@ -35,17 +54,21 @@ class OutputReader:
         self._reader.ignore_pytest()
 
     def take(self, output: Output | None) -> list[Result | Problem]:
+        lines = []
         if output:
             self._tail = (self._tail + output.data)[-_TAIL_BYTES:]
+            lines = (self._stderr if output.is_stderr else self._stdout).take(output.data)
+            for line in lines:
+                self._errors.feed(line)
         if output is None or output.is_stderr:
             if time.monotonic() < self._idle_at:
                 return []
             self._idle_at = math.inf
-            return self._reader.idle(self._unfinished)
+            return self._reader.idle(self._stdout.unfinished)
         self._idle_at = time.monotonic() + _QUIET_SECONDS
-        *lines, unfinished = (self._unfinished + self._decode(output.data)).split("\n")
-        self._unfinished = unfinished[-_LINE_CHARACTERS:]
         return [item for line in lines for item in self._reader.feed(line)]
 
     def finish(self) -> list[Result | Problem]:
-        return self._reader.idle(self._unfinished) + self._reader.finish()
+        for stream in (self._stdout, self._stderr):
+            self._errors.feed(stream.unfinished)
+        return self._reader.idle(self._stdout.unfinished) + self._reader.finish()

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 
 from whyred import clock
-from whyred.events import limits
+from whyred.events.error_line import with_error
 from whyred.events.model import FAILURES, JOB_TEST, Result, RunStatus
 from whyred.readers.options import ReadOptions
 from whyred.readers.problems import Problem
@@ -73,7 +73,8 @@ class CommandResults:
             message = f"{_describe(status)}, and no test failed.\n\n{detail}".strip()
             fields = self._options.fills(own_run=False)
             result = Result(test=JOB_TEST, outcome="error", time=clock.now(), **fields)
-            result.message = limits.shorten(self._producer.mask(message))
+            mask = self._producer.mask
+            result.message = with_error(mask(reason or self._output.error), mask(message))
             self._send(result)
         is_unread = any(problem.severity == "error" for problem in self.problems)
         return "died" if status < 0 or is_unread else "finished"

@@ -10,7 +10,7 @@ from markupsafe import Markup
 from whyred.events.finding import Json
 from whyred.events.limits import shorten
 from whyred.events.model import FAILURES, PASSES
-from whyred.events.text import printable
+from whyred.events.text import printable, short_commit
 from whyred.events.times import RFC_3339
 from whyred.web import wording
 from whyred.web.pages import charts
@@ -41,6 +41,7 @@ def _environment() -> Environment:
         outcome_class=_outcome_class,
         by_group=_by_group,
         shorten=shorten,
+        short_commit=short_commit,
     )
     environment.tests.update(
         time=lambda value: isinstance(value, str) and _is_time(value) and value.endswith("Z"),

@@ -7,14 +7,15 @@ from functools import partial
 
 from whyred.events.finding import Finding, Json, Verdict
 from whyred.events.times import MINUTE, span_seconds
-from whyred.judge.attribution import Blame, Rank
-from whyred.judge.detectors.base import Detector
+from whyred.judge.detectors.broken import is_broken
+from whyred.judge.detectors.flaky import has_shared_cause
 from whyred.judge.detectors.order.experiment import Dependence, Link
 from whyred.judge.detectors.order.search import LEAST_HITS, Search, pairs_tried
 from whyred.judge.detectors.order.sequences import Predecessors, RunningParts
 from whyred.judge.findings import evidence
 from whyred.judge.findings.fix_proof import CONFIDENCE_TO_CLOSE, clean_runs_needed
 from whyred.judge.findings.lifecycle import Observation, Subject, group_of
+from whyred.judge.findings.reporter import Reporter
 from whyred.judge.state import JudgeState
 from whyred.store.entities import Failure, Test
 from whyred.store.expiry import Expired
@@ -25,7 +26,6 @@ KIND = "order_dependent"
 _NEW_FAILURES = 0.15
 # One with a finding is also searched as its runs grow, to see it recover.
 _NEW_RUNS = 0.05
-_UNEXPLAINED = (Rank.ORDER, Rank.MASS_FAILURE, Rank.NOBODY)
 _RESULTS_PER_SEARCH = 20_000
 _SECONDS_PER_SEARCH = 5 * MINUTE
 _MOST_SAVED = 500
@@ -33,9 +33,8 @@ _MOST_SAVED = 500
 _WAITING_PER_SEARCH = 1000
 
 
-class OrderDependent(Detector):
+class OrderDependent(Reporter):
     name = KIND
-    rank = Rank.ORDER
     kinds = (KIND,)
 
     def __init__(self, state: JudgeState) -> None:
@@ -56,9 +55,9 @@ class OrderDependent(Detector):
     def notice(self, arrival: Arrival) -> None:
         self._running.notice(arrival)
         self._queue.earn(len(arrival.rows), self._running.clock)
-        self.reconsider(arrival.failures)
+        self._recheck(arrival.failures)
 
-    def reconsider(self, failures: list[Failure]) -> None:
+    def _recheck(self, failures: list[Failure]) -> None:
         if self._links:
             self._unchecked += [failure for failure in failures if failure.test in self._links]
 
@@ -66,8 +65,9 @@ class OrderDependent(Detector):
         due = [test for test, rows in self._rows_due.items() if len(test.rows) >= rows]
         for part in self._running.settle():
             # A failure's predecessor may have arrived after it.
-            self.reconsider(part.failures)
-            for test in filter(self._has_news, (failure.test for failure in part.failures)):
+            self._recheck(part.failures)
+            failures = () if self.state.parts.summary(part).is_hit else part.failures
+            for test in filter(self._has_news, (failure.test for failure in failures)):
                 if test in self._links:
                     due.append(test)
                 elif self._search.could_prove(test, len(test.failures)):
@@ -75,7 +75,7 @@ class OrderDependent(Detector):
         for test in dict.fromkeys(due + self._queue.take()):
             self._examine(test)
         unchecked, self._unchecked = self._unchecked, []
-        self._blame(unchecked)
+        self._claim(unchecked)
 
     def publish(self, clock: float) -> None:
         self._running.clock = max(self._running.clock, clock)
@@ -130,7 +130,7 @@ class OrderDependent(Detector):
         self._rows_due.pop(test, None)
         links = self._links.get(test, set())
         ended = {(link, until) for link, until in links if until < math.inf}
-        failures = [each for each in test.failures if self.state.blames.rank(each) in _UNEXPLAINED]
+        failures = [each for each in test.failures if not self._has_other_cause(each)]
         if ended:
             failures = [failure for failure in failures if not self._link_for(failure, ended)]
         known = sorted({link.first for link, _ in links - ended}, key=lambda first: first.id)
@@ -142,18 +142,22 @@ class OrderDependent(Detector):
         if found:
             self._rows_due[test] = len(test.rows) * (1 + _NEW_RUNS)
 
+    def _has_other_cause(self, failure: Failure) -> bool:
+        state, trial = self.state, self.state.trials.of(failure)
+        is_changes = state.parts.follows_change(trial) and not state.trials.features(trial).cleared
+        return is_changes or has_shared_cause(state, trial) or is_broken(state, trial)
+
     def _link_for(self, failure: Failure, links: set[tuple[Link, float]]) -> Link | None:
         for link, until in sorted(links, key=lambda each: (each[1], each[0].first.name)):
             if failure.part.first_time <= until and link.holds(failure, self._predecessors):
                 return link
         return None
 
-    def _blame(self, failures: list[Failure]) -> None:
-        for failure in self.state.blames.left_for(self.rank, dict.fromkeys(failures)):
-            if link := self._link_for(failure, self._links.get(failure.test, set())):
-                self.state.blames.take([failure], Blame(self.rank, partial(self._explain, link)))
-            else:
-                self.state.blames.release([failure], self.rank)
+    def _claim(self, failures: list[Failure]) -> None:
+        for failure in dict.fromkeys(failures):
+            link = self._link_for(failure, self._links.get(failure.test, set()))
+            explain = partial(self._explain, link) if link else None
+            self.state.claim(self.state.claims.dependent, failure, explain)
 
     def _explain(self, link: Link, failure: Failure) -> Verdict:
         reason = f"It ran {_after(link)}, and it often fails in that order, whatever the change."

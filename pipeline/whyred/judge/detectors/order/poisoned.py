@@ -9,13 +9,12 @@ from typing import NamedTuple
 import numpy as np
 
 from whyred.events.finding import Json, Verdict
-from whyred.judge.attribution import Blame, Rank
-from whyred.judge.detectors.base import Detector
 from whyred.judge.detectors.order.search import FALSE_ALARMS
 from whyred.judge.detectors.order.sequences import RunningParts, RunSequence, sequences
 from whyred.judge.findings import evidence
 from whyred.judge.findings.fix_proof import CONFIDENCE_TO_CLOSE, clean_runs_needed
 from whyred.judge.findings.lifecycle import Observation
+from whyred.judge.findings.reporter import Reporter
 from whyred.judge.state import JudgeState
 from whyred.judge.stats import binomial_surprise
 from whyred.store.arrays import Array
@@ -118,9 +117,8 @@ def _victims_vary(cascades: list[Streak]) -> bool:
     return False
 
 
-class CardPoisoned(Detector):
+class CardPoisoned(Reporter):
     name = KIND
-    rank = Rank.CASCADE
     kinds = (KIND,)
 
     def __init__(self, state: JudgeState) -> None:
@@ -219,20 +217,18 @@ class CardPoisoned(Detector):
             if first := self._poisoner_in(streak):
                 blamed |= dict.fromkeys(_victims(streak, first), first)
                 self._poisoners[first] = 0
-        blames = self.state.blames
-        blames.release((each for each in part.failures if each.test not in blamed), self.rank)
-        for failure in part.failures if blamed else ():
-            if first := blamed.get(failure.test):
-                blames.take([failure], Blame(self.rank, partial(self._explain, first)))
+        for failure in part.failures:
+            first = blamed.get(failure.test)
+            explain = partial(self._explain, first) if first else None
+            self.state.claim(self.state.claims.poisoned, failure, explain)
 
     def _explain(self, first: Test, failure: Failure) -> Verdict:
         reason = (
             f"{evidence.label(first)} failed before it on the same {_shared_resource(failure)} "
             "and left that unusable, so this test was not really tried."
         )
-        return Verdict(
-            "host", reason, self.state.lifecycle.finding_id(KIND, first.subject, failure.time)
-        )
+        finding = self.state.lifecycle.finding_id(KIND, first.subject, failure.time)
+        return Verdict("host", reason, finding, 1 - FALSE_ALARMS)
 
     def _report(self, test: Test, clock: float) -> None:
         streaks = [each for each in self._streaks_with(test) if self._poisoner_in(each) is test]

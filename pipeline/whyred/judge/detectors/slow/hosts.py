@@ -3,14 +3,16 @@
 import math
 from collections import defaultdict
 from functools import partial
+from statistics import median
 
 import numpy as np
 
 from whyred.events.finding import Json
-from whyred.judge.detectors.base import Detector
 from whyred.judge.findings import evidence
 from whyred.judge.findings.evidence import count
 from whyred.judge.findings.lifecycle import Observation
+from whyred.judge.findings.reporter import Reporter
+from whyred.judge.history.timeline import OnPlatform
 from whyred.judge.state import JudgeState
 from whyred.judge.stats import robust_spread
 from whyred.store.arrays import Array
@@ -22,10 +24,11 @@ KIND = "host_slow"
 _LEAST_PARTS, _MOST_PARTS = 4, 16
 _LEAST_TIMED = 3
 _MOST_PEERS = 300
+_NEAR_PEERS = 4  # parts on each side
 _TYPICAL_MEMORY = 0.02
 
 
-class HostSlow(Detector):
+class HostSlow(Reporter):
     name = KIND
     kinds = (KIND,)
 
@@ -106,7 +109,16 @@ class HostSlow(Detector):
         typical = {job: np.median(some) for job, some in paces.items()}
         spread = robust_spread(np.concatenate([paces[job] - typical[job] for job in paces]))
         own = pace.of_parts([part.id for part in parts])
-        return own - [typical[part.platform, part.job] for part in parts], spread, parts
+        usual = [max(typical[part.platform, part.job], self._meanwhile(part)) for part in parts]
+        return own - usual, spread, parts
+
+    def _meanwhile(self, part: RunPart) -> float:
+        """Return the pace of the platform's other hosts at that time, which may all have slowed."""
+        timeline, line = self.state.timeline, OnPlatform(part.platform)
+        place = timeline.place(part, line)
+        near = timeline.of(line)[max(0, place - _NEAR_PEERS) : place + _NEAR_PEERS + 1]
+        others = [each.id for each in self._timed(near) if each.host is not part.host]
+        return median(self.state.pace.of_parts(others).tolist() or [-math.inf])
 
     def _describe(self, slow: list[RunPart], ratio: float) -> tuple[str, Json]:
         results = int(self.state.pace.timed_in([part.id for part in slow]).sum())

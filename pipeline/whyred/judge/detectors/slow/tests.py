@@ -8,11 +8,11 @@ from typing import NamedTuple
 import numpy as np
 
 from whyred.events.finding import Finding, Json
-from whyred.judge.detectors.base import Detector
-from whyred.judge.detectors.wakeups import Wakeups
 from whyred.judge.findings import evidence
 from whyred.judge.findings.evidence import count
 from whyred.judge.findings.lifecycle import Observation, group_of
+from whyred.judge.findings.reporter import Reporter
+from whyred.judge.findings.wakeups import Wakeups
 from whyred.judge.history.lineage import mainline_commit, source
 from whyred.judge.history.pace import log_seconds, seconds
 from whyred.judge.state import JudgeState
@@ -39,7 +39,7 @@ class Durations(NamedTuple):
     parts: list[RunPart]
 
 
-class TestSlow(Detector):
+class TestSlow(Reporter):
     __test__ = False  # not for pytest to collect
     name = KIND
     kinds = (KIND,)
@@ -85,7 +85,7 @@ class TestSlow(Detector):
 
     def _series(self, test: Test, most: int) -> dict[str, Durations]:
         rows = self.state.store.rows_of_test(test, most)
-        rows = rows[rows.passed & np.isfinite(rows.duration)].by_time()
+        rows = rows[rows.passed & ~rows.repeated & np.isfinite(rows.duration)].by_time()
         if len(rows) < _LEAST_BEFORE + _LEAST_AFTER:
             return {}
         parts = list(map(self.state.store.parts.__getitem__, rows.part.tolist()))

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 from whyred.events.finding import Finding, Json
 from whyred.events.times import span_seconds
-from whyred.judge.detectors.base import Detector
 from whyred.judge.detectors.tolerance.series import Series, series_of
 from whyred.judge.findings.lifecycle import Subject
+from whyred.judge.findings.reporter import Reporter
 from whyred.judge.state import JudgeState
 from whyred.store.arrays import Array
 from whyred.store.entities import Test
@@ -31,7 +31,7 @@ class Draft(NamedTuple):
     group: str = ""
 
 
-class ToleranceDetector(Detector, ABC):
+class ToleranceDetector(Reporter, ABC):
     """Reads a test's series only when its new readings may change a finding."""
 
     def __init__(self, state: JudgeState) -> None:

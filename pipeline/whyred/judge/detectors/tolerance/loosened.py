@@ -7,6 +7,7 @@ from itertools import takewhile
 from typing import NamedTuple
 
 from whyred.events.finding import Json
+from whyred.events.text import short_commit
 from whyred.events.wire import spell_number
 from whyred.judge.detectors.tolerance.base import Draft, ToleranceDetector
 from whyred.judge.detectors.tolerance.series import Point, Series
@@ -172,7 +173,9 @@ def _limit_facts(found: _Raise) -> Json:
 def _summary(test: Test, change: str, commit: str, raises: list[_Raise]) -> str:
     """It speaks of a raise that nothing needed, if there is one."""
     found = min(raises, key=lambda each: bool(each.needed))
-    who = f"Change {change}" if change else f"Commit {commit[:12]}" if commit else "Mainline"
+    who = (
+        f"Change {change}" if change else f"Commit {short_commit(commit)}" if commit else "Mainline"
+    )
     errors, worst = evidence.count(len(found.errors), "error"), max(found.errors, default=0)
     if found.needed:
         verdict = f"{found.needed:,} of {errors} seen needed it, the worst {worst:.3g}"

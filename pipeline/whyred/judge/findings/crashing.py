@@ -3,24 +3,23 @@
 from functools import partial
 
 from whyred.events.finding import Json
-from whyred.judge.attribution import Rank
-from whyred.judge.detectors.base import Detector
-from whyred.judge.detectors.wakeups import Wakeups
+from whyred.events.model import JOB_TEST
+from whyred.judge.detectors.flaky import has_shared_cause
 from whyred.judge.findings import evidence
 from whyred.judge.findings.evidence import count
 from whyred.judge.findings.lifecycle import Observation
+from whyred.judge.findings.reporter import Reporter
+from whyred.judge.findings.wakeups import Wakeups
 from whyred.judge.state import JudgeState
 from whyred.store.entities import Failure, Test
 from whyred.store.expiry import Expired
 from whyred.store.results import Arrival
 
 KIND = "test_crashing"
-# A crash that one of these answers for is not the test's doing.
-_EXCUSES = (Rank.CHANGE, Rank.FLEET, Rank.MACHINE, Rank.MASS_FAILURE, Rank.CASCADE)
 _CLEAN_RECORD = 10  # results
 
 
-class TestCrashing(Detector):
+class TestCrashing(Reporter):
     """A finding takes crashes on two occasions, or one on mainline in a test with few results."""
 
     __test__ = False  # not for pytest to collect
@@ -35,13 +34,8 @@ class TestCrashing(Detector):
     def notice(self, arrival: Arrival) -> None:
         self._wakeups.notice(arrival)
         for failure in arrival.failures:
-            if failure.outcome == "crash":
+            if failure.outcome == "crash" and failure.test.name != JOB_TEST:
                 self._crashes.setdefault(failure.test, []).append(failure)
-                self._wakeups.now(failure.test)
-
-    def reconsider(self, failures: list[Failure]) -> None:
-        for failure in failures:
-            if failure.outcome == "crash":
                 self._wakeups.now(failure.test)
 
     def publish(self, clock: float) -> None:
@@ -56,7 +50,7 @@ class TestCrashing(Detector):
 
     def _judge(self, test: Test, clock: float) -> None:
         state = self.state
-        crashes = [f for f in self._crashes.get(test, []) if state.blames.rank(f) not in _EXCUSES]
+        crashes = [crash for crash in self._crashes.get(test, []) if _is_own(state, crash)]
         trials = int(state.indexes.test_trials[test.id])
         occasions = len({crash.part.change_name or crash.part.run for crash in crashes})
         unblemished = trials >= _CLEAN_RECORD or not all(crash.part.mainline for crash in crashes)
@@ -74,11 +68,17 @@ class TestCrashing(Detector):
         if clean >= needed:
             state.lifecycle.close(KIND, test.subject, "recovered", clock)
             return
-        self._wakeups.after(test, needed - clean)
+        # Its host may yet turn out to be sick.
+        self._wakeups.after(test, min(needed - clean, 1 + clean))
         if crashes:
             observation = Observation(min(times), max(times), len(crashes))
             describe = partial(_describe, test, crashes, len(tried))
             state.lifecycle.report(KIND, test.subject, clock, observation, describe)
+
+
+def _is_own(state: JudgeState, crash: Failure) -> bool:
+    trial = state.trials.of(crash)
+    return not has_shared_cause(state, trial) and not state.parts.follows_change(trial)
 
 
 def _describe(test: Test, crashes: list[Failure], results: int) -> tuple[str, Json]:

@@ -3,7 +3,7 @@
 import re
 from typing import NamedTuple
 
-from whyred.readers.messages import without_escapes
+from whyred.events.text import without_escapes
 
 _STAMP = r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(?:[.,]\d+)?(?:Z|[+-]\d\d:?\d\d)?"
 _PREFIX = re.compile(

@@ -1,1 +1,0 @@
-"""Tests that fail wherever they run."""

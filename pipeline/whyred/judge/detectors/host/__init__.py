@@ -1,1 +1,0 @@
-"""Hosts and cards that fail tests which pass elsewhere."""

@@ -1,0 +1,312 @@
+"""The first step: each failed trial's features, worked out on demand and dropped when stale."""
+
+import math
+from array import array
+from bisect import bisect_left, insort
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from itertools import accumulate
+
+import numpy as np
+
+from whyred.events.model import JOB_TEST, PACKAGE_TEST
+from whyred.judge import parameters
+from whyred.judge.history.lineage import Lineage, code_key, job_run
+from whyred.judge.history.timeline import Timeline
+from whyred.judge.history.trials import Features, Passes, TestHistory, Trial, place_of, time_order
+from whyred.judge.signatures.signature import error_of
+from whyred.store.arrays import Array, distinct, grown
+from whyred.store.entities import Failure, RunPart, Test
+from whyred.store.results import Arrival, ResultStore
+from whyred.store.rows import Rows
+
+_PASSES_CACHED = 512  # tests
+_ROUNDING = 1.0  # seconds; a row's time is less exact than its failure's
+
+
+class Trials:
+    """Every failed trial of a project, by test, part, change and signature.
+
+    Features are a function of the store alone. `notice` drops those that an arrival may change.
+    """
+
+    def __init__(self, store: ResultStore, lineage: Lineage, timeline: Timeline) -> None:
+        self._store, self._lineage, self._timeline = store, lineage, timeline
+        self.tests: dict[Test, TestHistory] = {}
+        self.jobs: dict[str, TestHistory] = {}
+        self.modules: dict[TestHistory, None] = {}
+        """Files and packages that failed to load. They pass when their tests run."""
+        self.of_part: dict[RunPart, dict[TestHistory, Trial]] = {}
+        self.of_change: dict[str, dict[TestHistory, list[Trial]]] = {}
+        self.incidents: dict[tuple[RunPart, str], list[Trial]] = {}
+        """The trials of one part that share a signature."""
+        self._at_commit: dict[str, set[TestHistory]] = {}
+        self._job_parts: dict[str, array[int]] = defaultdict(lambda: array("I"))
+        self._known_parts: set[RunPart] = set()
+        self._suites: dict[str, list[Test]] = defaultdict(list)
+        self._suites_within: dict[str, list[str]] = defaultdict(list)
+        self._last_failed: Array = np.zeros(0)  # by test id
+        self._passes: dict[TestHistory, tuple[Passes, Counter[int]]] = {}
+        # The trials that a pass on some code would clear, and those that a run's pass has cleared.
+        self._waiting: dict[int, dict[TestHistory, set[Trial]]] = {}
+        self._waiting_tests: Array = np.zeros(0, bool)
+        self._witnesses: dict[tuple[TestHistory, int], set[Trial]] = {}
+
+    def history_of(self, failure: Failure) -> TestHistory:
+        if failure.test.name == JOB_TEST:
+            return self.jobs[failure.part.job]
+        return self.tests[failure.test]
+
+    def of(self, failure: Failure) -> Trial:
+        return self.of_part[failure.part][self.history_of(failure)]
+
+    def features(self, trial: Trial) -> Features:
+        if trial.features is None:
+            trial.features = self._work_out(trial)
+        return trial.features
+
+    def passes(self, history: TestHistory) -> Passes:
+        """Return its trials in which no attempt or rank failed."""
+        return self._read(history)[0]
+
+    def failed_at(self, history: TestHistory, commit: str) -> bool:
+        """Return whether it failed at this mainline commit, on any platform."""
+        return history in self._at_commit.get(commit, ())
+
+    def platforms(self, history: TestHistory) -> set[str]:
+        """Return those on which it has passed."""
+        passes = self.passes(history)
+        firsts = passes.parts[np.unique(passes["platform"], return_index=True)[1]]
+        return {self._store.parts[part].platform for part in firsts.tolist()}
+
+    def notice(self, arrival: Arrival, redated: float) -> dict[Trial, Features | None]:
+        """Return the trials that are new or may have changed, each with the features that it had.
+
+        `redated` is the time from which the order of commits has changed.
+        """
+        self._passes.clear()
+        self._last_failed = grown(self._last_failed, self._store.tests.size, -math.inf)
+        self._waiting_tests = grown(self._waiting_tests, self._store.tests.size)
+        since: dict[TestHistory, float] = {}
+        stale: list[Trial] = []
+        self._learn_names(arrival, since)
+        for history, time in (*self._late(arrival, redated), *self._add_all(arrival, stale)):
+            since[history] = min(time, since.get(history, math.inf))
+        stale += self._cleared_by(arrival)
+        for history, time in since.items():
+            trials = history.trials
+            stale += trials[bisect_left(trials, time - _ROUNDING, key=lambda each: each.time) :]
+        dropped = {trial: trial.features for trial in stale}
+        for trial in dropped:
+            trial.features = None
+        return dropped
+
+    def _learn_names(self, arrival: Arrival, since: dict[TestHistory, float]) -> None:
+        for part in arrival.parts:
+            if part not in self._known_parts:
+                self._known_parts.add(part)
+                self._job_parts[part.job].append(part.id)
+        for test in arrival.new_tests:
+            if test.suite and test.name != PACKAGE_TEST:
+                is_new = test.suite not in self._suites
+                self._suites[test.suite].append(test)
+                if is_new:
+                    self._learn_suite(test.suite, since)
+
+    def _learn_suite(self, suite: str, since: dict[TestHistory, float]) -> None:
+        for module in accumulate(suite.split("."), "{}.{}".format):
+            self._suites_within[module].append(suite)
+        # Whether a name is a module's may only show now.
+        names = accumulate(suite.split("."), "{}.{}".format)
+        for name in (*(("", module) for module in names), (suite, PACKAGE_TEST)):
+            test = self._store.find_test(*name)
+            if test and (history := self.tests.get(test)):
+                self.modules[history], since[history] = None, 0
+
+    def _members(self, test: Test) -> list[Test]:
+        """Return the tests of the module or package that this name stands for."""
+        if test.variant:
+            return []
+        if test.name == PACKAGE_TEST:
+            return self._suites.get(test.suite, [])
+        suites = () if test.suite else self._suites_within.get(test.name, ())
+        return [member for suite in suites for member in self._suites[suite]]
+
+    def _add_all(self, arrival: Arrival, stale: list[Trial]) -> Iterator[tuple[TestHistory, float]]:
+        """File the failures, and yield each one's history with the start of its run."""
+        starts = {
+            run: min(part.first_time for part in run.parts)
+            for run in {failure.part.run for failure in arrival.failures}
+        }
+        for failure in arrival.failures:
+            history = self._add(failure).history
+            # The run no longer counts as a pass, even if its other ranks passed.
+            stale += self._witnesses.pop((history, job_run(failure.part)), ())
+            yield history, starts[failure.part.run]
+
+    def _add(self, failure: Failure) -> Trial:
+        part, history, error = failure.part, self._history_for(failure), error_of(failure)
+        in_part = self.of_part.setdefault(part, {})
+        if trial := in_part.get(history):
+            for trials in (history.trials, history.lanes[trial.lane]):
+                del trials[place_of(trial, trials)]
+            known = {error_of(each).signature for each in trial.failures}
+            insort(trial.failures, failure, key=lambda f: (f.attempt, f.repeat, f.time, f.message))
+            trial.time, trial.error = trial.failures[0].time, error_of(trial.failures[0])
+        else:
+            known, lane = set(), self._lineage.lane(part)
+            trial = in_part[history] = Trial(history, part, lane, [failure], failure.time, error)
+            insort(history.failed_runs, job_run(part))
+            if name := part.change_name:
+                self.of_change.setdefault(name, {}).setdefault(history, []).append(trial)
+            elif part.commit:
+                self._at_commit.setdefault(part.commit, set()).add(history)
+        for trials in (history.trials, history.lanes.setdefault(trial.lane, [])):
+            if trials and trials[-1].time >= trial.time:
+                insort(trials, trial, key=time_order)
+            else:
+                trials.append(trial)
+        if error.signature not in known:
+            if (part, error.signature) not in self.incidents:
+                self._timeline.add(part, error.signature)
+            self.incidents.setdefault((part, error.signature), []).append(trial)
+        if history.job is None:
+            self._last_failed[failure.test.id] = history.trials[-1].time
+        return trial
+
+    def _history_for(self, failure: Failure) -> TestHistory:
+        test, job = failure.test, failure.part.job
+        if test.name == JOB_TEST:
+            return self.jobs.get(job) or self.jobs.setdefault(job, TestHistory(test, job))
+        if test not in self.tests:
+            self.tests[test] = TestHistory(test, None)
+            if self._members(test):
+                self.modules[self.tests[test]] = None
+        return self.tests[test]
+
+    def _late(self, arrival: Arrival, redated: float) -> Iterator[tuple[TestHistory, float]]:
+        """Yield the histories that gained a pass before a failure or in its run, with the time."""
+        rows, starts = arrival.rows, self._lineage.columns["start"]
+        last_failed = self._last_failed[rows.test]
+        retries = (rows.attempt > 1) & (last_failed > -math.inf)
+        late = np.flatnonzero(rows.passed & ((rows.time <= last_failed + _ROUNDING) | retries))
+        columns = rows.test[late].tolist(), rows.part[late].tolist(), rows.time[late].tolist()
+        for test, part, time, retry in zip(*columns, retries[late].tolist(), strict=True):
+            run = self._store.parts[part].run.parts if retry else ()
+            since = min((starts.item(each.id) for each in run), default=time)
+            yield self.tests[self._store.tests[test]], since
+        for part in arrival.parts:
+            for history in filter(None, (self.jobs.get(part.job), *self.modules)):
+                yield history, part.first_time
+        if redated < math.inf:
+            for test in np.flatnonzero(self._last_failed >= redated - _ROUNDING).tolist():
+                yield self.tests[self._store.tests[test]], redated
+            yield from ((history, redated) for history in self.jobs.values())
+
+    def _cleared_by(self, arrival: Arrival) -> Iterator[Trial]:
+        """Yield the trials that waited for a pass on code that has now run."""
+        rows, store = arrival.rows, self._store
+        codes = self._lineage.columns["code"]
+        awaited = [part for part in arrival.parts if codes.item(part.id) in self._waiting]
+        if not awaited:
+            return
+        for part in awaited:
+            for history in filter(None, (self.jobs.get(part.job), *self.modules)):
+                yield from self._waiting[codes.item(part.id)].pop(history, ())
+        chosen = np.flatnonzero(rows.passed & self._waiting_tests[rows.test])
+        columns = rows.test[chosen].tolist(), codes[rows.part[chosen]].tolist()
+        for test, code in zip(*columns, strict=True):
+            if waiting := self._waiting.get(code):
+                yield from waiting.pop(self.tests[store.tests[test]], ())
+
+    def _read(self, history: TestHistory) -> tuple[Passes, Counter[int]]:
+        """Return its passes, and how many retries passed in each job's run."""
+        if known := self._passes.get(history):
+            return known
+        columns, retries = self._lineage.columns, Counter[int]()
+        if history.job is not None or history in self.modules:
+            parts = self._parts_that_ran(history)
+            passes = Passes(columns, parts, columns["start"][parts])
+        else:
+            rows = self._store.rows_of_test(history.test)
+            parts, first = rows.part.astype(np.intp), rows.attempt == 1
+            passes = Passes(columns, parts, rows.time).where(rows.passed & first & ~rows.repeated)
+            retries.update(columns["job_run"][parts[rows.passed & ~first]].tolist())
+        failed, runs = np.array(history.failed_runs), passes["job_run"]
+        passes = passes.where(failed.take(failed.searchsorted(runs), mode="clip") != runs)
+        if len(self._passes) >= _PASSES_CACHED:
+            self._passes.clear()
+        self._passes[history] = passes, retries
+        return passes, retries
+
+    def _parts_that_ran(self, history: TestHistory) -> Array:
+        if history.job is not None:
+            return np.array(self._job_parts[history.job], np.intp)
+        members = self._members(history.test)
+        rows = np.concatenate([np.array(each.rows, np.intp) for each in (history.test, *members)])
+        return distinct(Rows(self._store.table, rows).part).astype(np.intp)
+
+    def _work_out(self, trial: Trial) -> Features:
+        history, part = trial.history, trial.part
+        everywhere = self.passes(history)
+        passes, in_lane = everywhere.in_lane(trial.lane), history.lanes[trial.lane]
+        place = place_of(trial, in_lane)
+        previous = in_lane[place - 1] if place else None
+        earlier, here = passes.time <= trial.time, passes["host"] == part.host.id
+        gap = gap_here = 0
+        if previous:
+            oldest, newest = sorted(
+                self._lineage.code_time(each.part) for each in (previous, trial)
+            )
+            ages = passes["code_time"]
+            between = earlier & (passes.time > previous.time) & (ages >= oldest) & (ages <= newest)
+            mended = self._is_retried(previous)
+            gap = int(np.count_nonzero(between)) + mended
+            gap_here = int(np.count_nonzero(between & here))
+            gap_here += mended and previous.part.host is part.host
+        retried = self._is_retried(trial)
+        recent = in_lane[max(0, place - parameters.PEER_WITHIN) : place]
+        return Features(
+            previous=previous,
+            gap=gap,
+            gap_here=gap_here,
+            passes=int(np.count_nonzero(earlier)),
+            passes_anywhere=int(np.count_nonzero(everywhere.time <= trial.time)),
+            has_peers=_has_peers(trial, recent, passes, earlier & ~here),
+            retried=retried,
+            cleared=retried or self._passed_on(trial, part.commit),
+            base_passed=not part.mainline and self._passed_on(trial, part.base),
+        )
+
+    def _is_retried(self, trial: Trial) -> bool:
+        """Return whether the run has a passed retry for each rank of it that failed."""
+        retries = self._read(trial.history)[1]
+        if not retries or not (passed := retries[run := job_run(trial.part)]):
+            return False
+        parts = (each for each in trial.part.run.parts if job_run(each) == run)
+        trials = filter(None, (self.of_part.get(each, {}).get(trial.history) for each in parts))
+        tries = Counter(failure.attempt for each in trials for failure in each.failures)
+        return passed >= max(tries.values())
+
+    def _passed_on(self, trial: Trial, commit: str) -> bool:
+        """Return whether it passed at this commit on its platform, and watch for that to change."""
+        history, code = trial.history, code_key(commit, trial.part.platform)
+        if not code:
+            return False
+        passes = self.passes(history)
+        found = passes.parts[passes["code"] == code]
+        if len(found):
+            witness = self._lineage.columns["job_run"].item(found[0])
+            self._witnesses.setdefault((history, witness), set()).add(trial)
+        else:
+            self._waiting.setdefault(code, {}).setdefault(history, set()).add(trial)
+            self._waiting_tests[history.test.id] |= history.job is None
+        return bool(len(found))
+
+
+def _has_peers(trial: Trial, failed: list[Trial], passes: Passes, elsewhere: Array) -> bool:
+    """Return whether another host ran it lately. `failed` are the latest failed trials."""
+    away = (each.time for each in reversed(failed) if each.part.host is not trial.part.host)
+    last = max(next(away, 0.0), float(passes.time[elsewhere].max(initial=0)))
+    since = passes.between(last, trial.time) + sum(each.time > last for each in failed)
+    return bool(last) and since < parameters.PEER_WITHIN

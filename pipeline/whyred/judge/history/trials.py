@@ -1,0 +1,141 @@
+"""A test's trials. A trial is all of its attempts and ranks in one run part.
+
+A job is tried too, by every run of it, and fails when it dies outside any test. Only trials with
+a failure are objects. Those that passed are read from the store's rows when they are needed.
+"""
+
+from array import array
+from bisect import bisect_left
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from whyred.judge.history.timeline import identity
+from whyred.judge.signatures.signature import ErrorLine
+from whyred.store.arrays import Array
+from whyred.store.entities import Failure, RunPart, Test
+
+
+class Features(NamedTuple):
+    """What the test's other results say of one failed trial.
+
+    `previous` is the failed trial before it in its lane. `gap` counts the passes between the two,
+    on code between theirs, and `gap_here` those of them on this host. `passes` counts all earlier
+    passes in the lane, and `passes_anywhere` those in any lane.
+    """
+
+    previous: "Trial | None"
+    gap: int
+    gap_here: int
+    passes: int
+    passes_anywhere: int
+    has_peers: bool
+    retried: bool
+    """A later attempt passed."""
+    cleared: bool
+    """It passed on a retry, or in another run of the same commit and platform."""
+    base_passed: bool
+    """It ran with a change, and passed on the mainline commit under that change."""
+
+    @property
+    def continues(self) -> "Trial | None":
+        """The previous failed trial, if the test has not passed since."""
+        return None if self.gap else self.previous
+
+
+@dataclass(slots=True, eq=False)
+class Trial:
+    """`failures` has the first attempt first. `time` and `error` are that attempt's."""
+
+    history: "TestHistory"
+    part: RunPart
+    lane: int
+    failures: list[Failure]
+    time: float
+    error: ErrorLine
+    features: Features | None = None
+
+    @property
+    def attempts(self) -> int:
+        """How many attempts in a row failed."""
+        return len({failure.attempt for failure in self.failures})
+
+
+def time_order(trial: Trial) -> tuple[float, tuple[str, ...]]:
+    return trial.time, identity(trial.part)
+
+
+def name_order(trial: Trial) -> tuple[str, str, str]:
+    test = trial.history.test
+    return test.suite, test.name, test.variant
+
+
+def place_of(trial: Trial, trials: list[Trial]) -> int:
+    """Return the trial's index in a list that is in time order."""
+    if trials[-1] is trial:
+        return len(trials) - 1
+    return trials.index(trial, bisect_left(trials, trial.time, key=lambda each: each.time))
+
+
+class Passes:
+    """Trials that passed, in no particular order. `columns` are those of `Lineage`."""
+
+    def __init__(self, columns: dict[str, Array], parts: Array, time: Array) -> None:
+        self._columns, self.parts, self.time = columns, parts, time
+        self._lanes: dict[int, Passes] = {}
+
+    def __len__(self) -> int:
+        return len(self.parts)
+
+    def __getitem__(self, column: str) -> Array:
+        values: Array = self._columns[column][self.parts]
+        return values
+
+    def where(self, chosen: Array) -> "Passes":
+        return Passes(self._columns, self.parts[chosen], self.time[chosen])
+
+    def in_lane(self, lane: int) -> "Passes":
+        if lane not in self._lanes:
+            self._lanes[lane] = self.where(self["lane"] == lane)
+        return self._lanes[lane]
+
+    def on_platforms(self, platforms: list[str]) -> "Passes":
+        return self.where(np.isin(self["platform"], list(map(hash, platforms))))
+
+    def between(self, start: float, end: float) -> int:
+        return int(np.count_nonzero((self.time > start) & (self.time <= end)))
+
+    @cached_property
+    def last_time(self) -> float:
+        return float(self.time.max(initial=0))
+
+
+@dataclass(slots=True, eq=False)
+class TestHistory:
+    """The failed trials of one test or, if `job` is not None, of the job with that name."""
+
+    __test__ = False  # not for pytest to collect
+
+    test: Test
+    job: str | None
+    trials: list[Trial] = field(default_factory=list)
+    """In time order, as are the lists in `lanes`."""
+    lanes: dict[int, list[Trial]] = field(default_factory=dict)
+    failed_runs: "array[int]" = field(default_factory=lambda: array("q"))
+    """The `job_run` of each trial, sorted."""
+
+    @property
+    def key(self) -> Test | str:
+        return self.test if self.job is None else self.job
+
+    @property
+    def subject(self) -> dict[str, str]:
+        """Its keys in a finding."""
+        return self.test.subject if self.job is None else {"job": self.job}
+
+    def near(self, trial: Trial, most: int) -> list[Trial]:
+        """Return the trial, and at most so many on each side of it."""
+        place = place_of(trial, self.trials)
+        return self.trials[max(0, place - most) : place + most + 1]

@@ -1,0 +1,1 @@
+"""What a failure's message says: its error, its signature, and what such errors suggest."""

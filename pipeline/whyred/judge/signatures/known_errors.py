@@ -1,0 +1,53 @@
+"""Looking an error up in the table of known errors, which gives priors and never a verdict."""
+
+import re
+import tomllib
+from functools import cache, lru_cache
+from importlib.resources import files
+
+import msgspec
+
+from whyred.judge.signatures.signature import ErrorLine
+from whyred.settings.judge import KnownError
+
+_ASSERTION = re.compile(r"assert|\bexpect|comparison ?failure|did not (?:raise|match)", re.I)
+_QUOTED = re.compile(r"""(?<!\w)'[^']*'|"[^"]*"|`[^`]*`|<[^<>]*>""")
+_EXPECTATION = re.compile(r"\b(?:expect|want(?!ed exception)|should)", re.I)
+
+
+@cache
+def shipped_errors() -> tuple[KnownError, ...]:
+    table = tomllib.loads((files(__package__) / "known_errors.toml").read_text("utf-8"))
+    return msgspec.convert(table["known_errors"], tuple[KnownError, ...])
+
+
+class KnownErrors:
+    """The settings' entries, and then the shipped ones. The first that matches wins."""
+
+    def __init__(self, own: tuple[KnownError, ...]) -> None:
+        self._own, self._shipped = (
+            [(re.compile(entry.match, re.IGNORECASE), entry) for entry in table]
+            for table in (own, shipped_errors())
+        )
+        self.match = lru_cache(maxsize=2**12)(self._match)
+
+    def _match(self, error: ErrorLine) -> KnownError | None:
+        """Return the entry for the error's line, or else for a machine's fault on another line."""
+        if not error.has_message:
+            return None
+        if entry := self._match_line(error.text):
+            return entry
+        others = filter(None, map(self._match_line, error.others))
+        return next((each for each in others if each.suggests in ("host", "card")), None)
+
+    def _match_line(self, line: str) -> KnownError | None:
+        if own := next((entry for pattern, entry in self._own if pattern.search(line)), None):
+            return own
+        only_code = False
+        if _ASSERTION.search(line):
+            # A test may check how an error is handled, and so quote one that never happened.
+            line, only_code = _QUOTED.sub("", line), bool(_EXPECTATION.search(line))
+        for pattern, entry in self._shipped:
+            if (entry.suggests == "code" or not only_code) and pattern.search(line):
+                return entry
+        return None
