@@ -60,7 +60,7 @@ def receiver_of(labels, config=CONFIGS / "alertmanager.yml"):
     [
         ("whyred-machines", "FleetFailing HostFailing DeviceFailing HostSlow"),
         ("whyred-tests", "TestBroken TestCrashing TestFlaky TestSlow OrderDependent CardPoisoned"),
-        ("whyred-tests", "ToleranceTight ToleranceLoosened"),
+        ("whyred-tests", "JobBroken ToleranceTight ToleranceLoosened"),
         ("whyred-changes", "ChangeFailing"),
         ("whyred-pipeline", "ServerDown WorkerDown NoWorkers NotReady Lagging ProjectSilent"),
         ("whyred-pipeline", "CheckpointsFailing RejectingEvents RefusingRequests"),
@@ -102,6 +102,10 @@ def test_an_alert_inhibits_what_it_explains_and_no_more(alertmanager):
         labels_of("ProjectSilent"),
     ]
     separate = [
+        labels_of("FleetFailing", project="one-error", signature="5ca1ab1e"),
+        labels_of("TestBroken", project="one-error"),
+        labels_of("FleetFailing", platform="(several)"),
+        labels_of("TestBroken", platform="(several)"),
         labels_of("TestBroken"),
         labels_of("ToleranceLoosened", project="all-down"),
         labels_of("DeviceFailing", platform="gpu", host="g2"),

@@ -81,7 +81,7 @@ _EXCEPTION = re.compile(
 )
 _LABELLED = re.compile(
     r"""(?: \[? (?i:error|fatal|err!) \]? (?:\[\w+\]|\ \[?\w+\]?(?=:))? [:\ ] | FAILED\b
-          | [\w./-]+:\ (?i:error|fatal)\b | \S+_test\.go:\d+:\ \S | assert\ )
+          | [\w./-]+:\ (?i:error|fatal)\b | \S+(?:_test\.go|\.go:\d+):\d+:\ \S | assert\ )
       | .* (?: \bSIG(?:SEGV|BUS|ABRT|ILL|FPE|KILL)\b | Segmentation\ fault | core\ dumped
              | command\ not\ found | undefined\ reference )""",
     re.VERBOSE,
@@ -94,7 +94,7 @@ _MENTION = re.compile(
     re.VERBOSE,
 )
 # A line that ends like this leaves the error itself to the next lines.
-_GTEST_PLACE = re.compile(r"(?:\S+:\d+|unknown file): Failure$")
+_GTEST_PLACE = re.compile(r"(?:\S+:\d+|unknown file): Failure$|\S+\.(?:c|cc|cpp|cxx|cu):\d+$")
 _CHAINED = ("During handling of the above", "The above exception was")
 _THROWN = re.compile(r"thread '.*' panicked at \S+:$")
 

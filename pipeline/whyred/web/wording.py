@@ -141,6 +141,11 @@ def reason(failure: Json) -> str:
     return f"{failure['reason']} Confidence: {min(confidence, 0.99):.0%}."
 
 
+def quoted_error(finding: Json) -> str:
+    """Return its commonest error, unless its failures had no message to quote."""
+    return str(finding.get("error", "")) if finding["evidence"].get("messages") else ""
+
+
 def fix_progress(finding: Json) -> str:
     """Say how far a fix is proven, or return "" if the evidence has no `fix_proof`."""
     proof = finding["evidence"].get("fix_proof")

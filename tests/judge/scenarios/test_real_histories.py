@@ -1,15 +1,18 @@
 """Real histories have bursts that no simulator has. Their hosts are random, so none is at fault."""
 
 import csv
+import runpy
 from datetime import UTC, datetime
 from functools import cache
 from random import Random
 
+import msgspec
 import pytest
 
 from tests.support.forms import short_and_long
 from tests.support.shared import shared
 from whyred.events.model import Result
+from whyred.queries.report import describe_replay
 from whyred.settings import Settings
 from whyred.stages.replay import replay
 
@@ -53,3 +56,15 @@ def on_random_hosts(name, draw):
 def test_random_hosts_are_never_blamed(name, draw):
     findings = on_random_hosts(name, draw).findings
     assert [finding.summary for finding in findings if "host" in finding.subject] == []
+
+
+@pytest.mark.parametrize("seed", short_and_long(range(1, 6), short=[1]))
+def test_histories_in_the_shapes_of_real_ones(seed):
+    histories = runpy.run_path(str(shared("stories/histories.py")))["HISTORIES"]
+    wrong = []
+    for history, is_right in histories:
+        results = msgspec.convert(list(history(Random(seed))), list[Result])
+        if not is_right(msgspec.to_builtins(describe_replay(replay(results, Settings()), 0))):
+            wrong.append(history.__name__)
+    assert histories
+    assert wrong == []

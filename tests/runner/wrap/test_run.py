@@ -10,6 +10,7 @@ import pytest
 
 from tests.support.collector import Collector
 from tests.support.waiting import wait_for
+from whyred.events.error_line import read_message
 
 pytestmark = pytest.mark.slow
 posix_only = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
@@ -146,3 +147,9 @@ def test_with_the_server_down_plugin_and_wrapper_give_one_warning(job, vacant_po
         job.whyred("flush")
     assert collector.outcomes == [("test_a", "fail")]
     collector.assert_accounted_for()
+
+
+def test_a_dead_jobs_error_comes_from_its_whole_output(wrap, collector):
+    error = "OSError: [Errno 28] No space left on device"
+    wrap(f"print({error!r}); print('cleaning up\\n' * 50_000); exit(1)").communicate()
+    assert read_message(collector.result("(job)")["message"], is_output=True).error == error

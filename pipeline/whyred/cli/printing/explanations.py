@@ -153,7 +153,7 @@ def _finding_section(
         caveat = finding["evidence"].get("caveat")
         details = _present((finding["summary"], caveat, wording.fix_progress(finding)))
         link = pages.link("finding", id=finding["id"])
-        error = finding.get("error", "")
+        error = wording.quoted_error(finding)
         items.append(Item(name, ", ".join(_present(notes)), details, message=error, link=link))
     return DocumentSection(title, items, len(findings))
 

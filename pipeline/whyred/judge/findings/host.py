@@ -183,7 +183,7 @@ def _describe(state: JudgeState, episode: HostEpisode, subject: Subject) -> tupl
         return f"{name} failed in {runs} with errors that suggest {known.name}.", facts
     what = f"{len(failures):,} of {count(results, 'result')} ({evidence.some_tests(facts)})"
     summary = f"{name} failed {what} in {runs}"
-    if all(trial.history.job is not None for trial in trials):
+    if kills_jobs := all(trial.history.job is not None for trial in trials):
         summary = f"{name} killed the job outside any test in {runs} of {len(episode.parts):,}"
     if card and (twins := sorted(common_cards(trials) - {card})):
         facts["caveat"] = f"Card {', '.join(twins)} was also in use at every failure."
@@ -195,4 +195,4 @@ def _describe(state: JudgeState, episode: HostEpisode, subject: Subject) -> tupl
     if not ran_away:
         return f"{summary}.", facts
     away = f"{failed_away:,} of {count(ran_away, 'time')} on other hosts"
-    return f"{summary}, while the same failed {away}.", facts
+    return f"{summary}, while {'such jobs' if kills_jobs else 'such tests'} failed {away}.", facts

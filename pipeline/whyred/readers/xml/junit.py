@@ -3,6 +3,7 @@
 Elements are counted. The totals in a header are not used, as they often disagree.
 """
 
+import re
 import time
 from collections.abc import Iterator
 
@@ -21,7 +22,10 @@ SUITE_TEST = "(suite)"
 _FAILED: dict[str, Outcome] = {"failure": "fail", "error": "error"}
 _BEFORE_THE_LAST: dict[str, Outcome] = {"flakyFailure": "fail", "flakyError": "error"}
 _AFTER_THE_FIRST: dict[str, Outcome] = {"rerunFailure": "fail", "rerunError": "error"}
-_TEXTS = {*_FAILED, *_BEFORE_THE_LAST, *_AFTER_THE_FIRST, "skipped", "stackTrace"}
+_OUTPUT = ("system-out", "system-err")
+_TEXTS = {*_FAILED, *_BEFORE_THE_LAST, *_AFTER_THE_FIRST, *_OUTPUT, "skipped", "stackTrace"}
+# CTest and Bazel say no more than this of a failure, and leave its error in the test's output.
+_NO_DETAIL = re.compile(r"\w*|exited with error code -?\d+")
 
 
 def _recognises(source: Source) -> bool:
@@ -113,7 +117,10 @@ class _Suite:
 def _outcome(element: Element) -> tuple[Outcome, str]:
     failures = [child for child in element.children if child.tag in _FAILED]
     if failures:
-        return _FAILED[failures[0].tag], joined(*map(_message, failures))
+        message = joined(*map(_message, failures))
+        if _NO_DETAIL.fullmatch(message):
+            message = joined(message, *(c.text() for c in element.children if c.tag in _OUTPUT))
+        return _FAILED[failures[0].tag], message
     for child in element.children:
         if child.tag == "skipped":
             message = child.get("message") or child.text()

@@ -118,7 +118,7 @@ class HostSlow(Reporter):
         place = timeline.place(part, line)
         near = timeline.of(line)[max(0, place - _NEAR_PEERS) : place + _NEAR_PEERS + 1]
         others = [each.id for each in self._timed(near) if each.host is not part.host]
-        return median(self.state.pace.of_parts(others).tolist() or [-math.inf])
+        return float(median(self.state.pace.of_parts(others).tolist() or [-math.inf]))
 
     def _describe(self, slow: list[RunPart], ratio: float) -> tuple[str, Json]:
         results = int(self.state.pace.timed_in([part.id for part in slow]).sum())
