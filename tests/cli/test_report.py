@@ -43,6 +43,8 @@ def test_json_has_the_counts_the_findings_and_both_causes(breakage):
     assert printed == {"results": 100, "duplicates": 0, "rejected": 0, "outcomes": outcomes}
     assert (finding["kind"], finding["test"]) == ("test_broken", "test_0")
     assert first.pop("reason")
+    assert first.pop("signature") == last["signature"]
+    assert first.pop("confidence") > 0.9
     assert first == {
         "id": "0.0",
         "run": "run-0",
@@ -53,6 +55,8 @@ def test_json_has_the_counts_the_findings_and_both_causes(breakage):
         "outcome": "fail",
         "cause": "broken",
         "cause_at_run_end": "unknown",
+        "confidence_at_run_end": 0,
+        "error": "Failed with no message",
     }
     assert last["cause_at_run_end"] == "broken"
 

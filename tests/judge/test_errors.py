@@ -90,9 +90,10 @@ def test_an_error_in_any_step_stops_only_that_reporter(step, monkeypatch, logged
 def test_the_others_go_on_without_any_one_reporter(reporter, monkeypatch, logged_judge_errors):
     break_project(monkeypatch, reporter, "notice")
     project = fed().run()
-    assert project.judge_errors.counts == {reporter.name: 1}
+    stopped = {each.name: 1 for each in REPORTERS if issubclass(each, reporter)}
+    assert project.judge_errors.counts == stopped
     assert open_kinds(project) >= {"test_broken", "test_flaky"} - {reporter.name}
-    assert len(logged_judge_errors) == 1
+    assert len(logged_judge_errors) == len(stopped)
     logged_judge_errors.clear()
 
 

@@ -46,7 +46,7 @@ def test_a_commit_can_be_named_and_must_have_results():
     [
         push("1", 0, failure("host")),
         push("1", 0, status="cancelled"),
-        push("1", 0, failure("change", test="(job)", outcome="error")),
+        push("1", 0, result(test="(job)", outcome="error")),
     ],
 )
 def test_a_new_run_of_the_job_replaces_the_old(first):

@@ -30,7 +30,7 @@ def judged(events, settings=None):
     stages.send(_history(wanted))
     project = stages.send(events)
     for each in project.store.failures:
-        if each.message:
+        if each.message and not each.part.run.name.startswith(("main-", "down-")):
             assert project.judge.explain(each).cause == each.message, project.judge.explain(each)
     return project
 
@@ -45,8 +45,10 @@ def _history(wanted):
         events += [result(test=f"test_steady_{each}", **run) for each in range(30)]
         for test, event in tests.items():
             outcomes = _outcomes(event["message"], event["outcome"], number, host)
+            error = {"message": event["message"]}
             events += [
                 result(test=test, outcome=outcome, attempt=attempt, **run)
+                | (error if outcome != "pass" else {})
                 for attempt, outcome in enumerate(outcomes, 1)
             ]
     if any(event["message"] == "fleet" for event in wanted):
@@ -69,11 +71,12 @@ def _outage_so_far():
     return [
         result(
             run=f"down-{number}",
-            commit=f"d{number}",
+            commit=f"c{RUNS - 1}",
             host=HEALTHY[number % 3],
             time=START - (10 - number) * MINUTE,
             test=test,
             outcome="fail",
+            message="fleet",
         )
         for number in range(9)
         for test in BULK

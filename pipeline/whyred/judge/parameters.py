@@ -163,7 +163,7 @@ PARTS_SAMPLED = 12
 """Of one episode, for what its failures are like."""
 
 
-class Window(NamedTuple):
+class Blocks(NamedTuple):
     """A timeline is judged in blocks, each with so many entries before and after it."""
 
     before: int
@@ -171,7 +171,7 @@ class Window(NamedTuple):
     after: int
 
 
-TEST_WINDOW = Window(before=32, block=32, after=32)
-HOST_WINDOW = Window(before=48, block=16, after=24)
-FLEET_WINDOW = Window(before=96, block=16, after=32)
-SIGNATURE_WINDOW = Window(before=32, block=16, after=16)
+TEST_WINDOW = Blocks(before=32, block=32, after=32)
+HOST_WINDOW = Blocks(before=48, block=16, after=24)
+FLEET_WINDOW = Blocks(before=96, block=16, after=32)
+SIGNATURE_WINDOW = Blocks(before=32, block=16, after=16)

@@ -15,7 +15,7 @@ from whyred.judge.history.parts import Parts
 from whyred.judge.history.timeline import Timeline
 from whyred.judge.history.windows import Windows
 from whyred.settings import Settings
-from whyred.store.entities import Failure, RunPart
+from whyred.store.entities import Failure, RunPart, Test
 from whyred.store.expiry import Expired
 from whyred.store.results import Arrival, ResultStore
 from whyred.store.rows import Rows
@@ -31,6 +31,8 @@ class Claims:
     def __init__(self) -> None:
         self.poisoned: dict[Failure, Explainer] = {}
         self.dependent: dict[Failure, Explainer] = {}
+        self.changed: set[Test] = set()
+        """Tests whose flakes must be counted again."""
 
     def __contains__(self, failure: object) -> bool:
         return failure in self.poisoned or failure in self.dependent
@@ -68,6 +70,7 @@ class JudgeState:
     def forget(self, expired: Expired) -> None:
         self.indexes.forget(expired)
         self.pace.forget(expired)
+        self.claims.changed.difference_update(expired.tests)
         for failure in expired.failures:
             self.claims.poisoned.pop(failure, None)
             self.claims.dependent.pop(failure, None)
@@ -81,6 +84,7 @@ class JudgeState:
         if (failure in claims) != bool(by):
             self.windows.drop_from(self.parts.drop([failure.part]))
             self._cache.clear()
+            self.claims.changed.add(failure.test)
         if by:
             claims[failure] = by
         else:

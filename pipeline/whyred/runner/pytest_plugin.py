@@ -77,11 +77,11 @@ def _url(config: pytest.Config) -> str | None:
 
 def _report(config: pytest.Config, url: str) -> None:
     from whyred.runner.pytest.probe import Probe
-    from whyred.runner.pytest.reporter import Reporter
+    from whyred.runner.pytest.reporter import SessionReporter
 
     probe = Probe()
     config.pluginmanager.register(probe, "whyred-probe")
-    reporter = Reporter(url, probe, config)
+    reporter = SessionReporter(url, probe, config)
     config.pluginmanager.register(reporter, "whyred-reporter")
     environment = pytest.MonkeyPatch()
     environment.setenv(_IN_SESSION, "1")

@@ -85,10 +85,13 @@ def test_two_changes_that_fail_everything_are_no_outage():
     for name in "7878":
         history.change(name, gpu=TESTS, npu=TESTS)
     assert history.findings("fleet_failing") == []
+    history.commit(gpu=(), npu=())
+    history.change("8", gpu=TESTS, npu=TESTS)
+    history.commit(gpu=(), npu=())
     assert {each.subject["change"] for each in history.findings("change_failing")} == {"7", "8"}
 
 
-@pytest.mark.parametrize(("change", "cause"), [("", "fleet"), ("7", "change")])
+@pytest.mark.parametrize(("change", "cause"), [("", "fleet"), ("7", "unknown")])
 def test_bulk_failures_that_pass_on_a_rerun_suggest_an_outage_except_in_one_change(change, cause):
     history = History()
     for failing in [TESTS[:15], TESTS[15:]] * 2:

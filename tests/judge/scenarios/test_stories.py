@@ -10,7 +10,9 @@ ONE, TWO, THREE = TESTS[:1], TESTS[:2], TESTS[:3]
 RACE = "java.util.concurrent.TimeoutException: no leader after {n} ms"
 BUG = "AttributeError: 'Tensor' object has no attribute 'rank'"
 OTHER_BUG = "ZeroDivisionError: float division by zero"
-NO_HEADER = "[3/90] Building ops.o\nops.cc:4:10: fatal error: tile.h: No such file\nninja: build stopped"
+NO_HEADER = (
+    "[3/90] Building ops.o\nops.cc:4:10: fatal error: tile.h: No such file\nninja: build stopped"
+)
 
 
 def each(tests, message):

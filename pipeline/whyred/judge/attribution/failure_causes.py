@@ -77,7 +77,7 @@ def attribute(state: JudgeState, failure: Failure) -> Attribution:
 
     is_new_error = len(flakiness.flakes) > 1 and error.signature not in flakiness.signatures
     if breakage:
-        chance = _chance_of_breakage(state, trial, breakage)
+        chance = _chance_of_breakage(state, trial, breakage, run.share)
         if _is_excused_by(trial, error, breakage):
             weights = {cause: weight * (1 - chance) for cause, weight in weights.items()}
             weights["broken"] += chance
@@ -137,7 +137,7 @@ def _fit_of_results(
     failures = sum(each.attempts for each in trials)
     passes = own.passes + sum(_retried(state, each) for each in trials)
     erratic = math.lgamma(failures) + math.lgamma(passes + 1) - math.lgamma(failures + passes + 1)
-    steady = 0 if run.is_erratic else 1 - parameters.ERRATIC_CODE
+    steady = 1 - parameters.ERRATIC_CODE
     code = (1 - steady) * math.exp(erratic) + (0 if passes else steady)
 
     again = flakiness.again if flakiness.flakes else 0.2
@@ -154,6 +154,9 @@ def _fit_of_results(
         flaky, unknown = flaky * anyway, unknown * anyway
         fleet *= max(anyway, retries * (1.0 if by_error else in_bulk))
         host *= max(anyway, retries / 2) if other.part.host is trial.part.host else anyway
+    if run.is_erratic:
+        # Code that fails tests at random leaves the same results as an outage does.
+        code = max(fleet, 0 if passes else steady)
     return code, flaky, host, fleet, unknown
 
 
@@ -203,13 +206,15 @@ def _has_flaked_like_this(
     if trial.history.job is not None:
         return False
     alike = [flake for flake in flakes if flake.error.signature == error.signature]
-    if trial.part.mainline:
-        if features.cleared and trial.failures[0].outcome != "crash":
-            return not has_shared_cause(state, trial)
+    if trial.part.mainline and trial.failures[0].outcome != "crash":
+        if features.cleared and not has_shared_cause(state, trial):
+            return True
         if not any(flake.error.has_message for flake in flakes):
-            alike = flakes if trial.failures[0].outcome != "crash" else alike
+            alike = flakes
     occasions = {flake.part.change_name or flake.part.run for flake in alike}
-    return len(occasions) + features.cleared >= 2
+    # One occasion will do where no change is at stake, or where the same code has passed.
+    is_sure = trial.part.mainline or any(_is_cleared(state, each) for each in (trial, *alike))
+    return len(occasions) >= (1 if is_sure and trial.failures[0].outcome != "crash" else 2)
 
 
 def _was_seen_in_order(state: JudgeState, trial: Trial, error: ErrorLine) -> bool:
@@ -221,11 +226,10 @@ def _was_seen_in_order(state: JudgeState, trial: Trial, error: ErrorLine) -> boo
     )
 
 
-def _chance_of_breakage(state: JudgeState, trial: Trial, breakage: Breakage) -> float:
+def _chance_of_breakage(state: JudgeState, trial: Trial, breakage: Breakage, share: float) -> float:
     if breakage.is_proven:
         return _PROVEN
-    prior = state.settings.judge.mishaps * parameters.ONE_TEST.commit
-    prior /= state.indexes.tests(trial.part)
+    prior = state.settings.judge.mishaps * parameters.ONE_TEST.commit * share
     chance = updated(prior, _NEIGHBOUR * breakage.support(trial)) - prior
     return min(chance, _PROVEN) * (parameters.ERRATIC_CODE**2 if _is_cleared(state, trial) else 1)
 

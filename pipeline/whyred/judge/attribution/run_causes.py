@@ -28,6 +28,7 @@ _CLEARED = 0.05  # how likely code is to fail tests that it also passes
 _PASSES_ELSEWHERE = 0.3  # how likely a bad commit is to spare another platform
 _SIBLING_HIT = 0.05  # how likely another host is to fail in bulk by chance
 _SIBLINGS_READ = 16
+_LOST_MESSAGE = 0.2  # how likely a fault that had messages is to have none, against any other cause
 
 
 @dataclass
@@ -70,10 +71,14 @@ def _weigh(state: JudgeState, part: RunPart, error: ErrorLine, is_counted: bool)
     code = judge.mishaps * priors.commit if part.mainline else judge.bad_changes * priors.change
     host, fleet, unknown = (judge.mishaps * each for each in priors[2:])
     siblings = _siblings_hit(state, part) if summary.is_hit else []
-    is_erratic = summary.cleared or any(fail_other_tests(state, part, each) for each in siblings)
+    followed = not summary.is_hit and len(summary.with_change) >= max(1, len(summary.unusual))
+    is_erratic = summary.cleared and not followed
+    is_erratic = is_erratic or any(fail_other_tests(state, part, each) for each in siblings)
     if company >= 1:
         code *= _CLEARED if is_erratic else _fit_of_code(state, part)
-        alone = _SIBLING_HIT ** min(2, len({each.host for each in siblings} - {part.host}))
+        other_hosts = len({each.host for each in siblings} - {part.host})
+        alone = _SIBLING_HIT ** min(2, max(other_hosts, 2 * followed))
+        fleet *= _SIBLING_HIT if followed and not error.has_message else 1
         host, unknown = host * alone, unknown * alone
 
     known = state.parts.known_errors.match(error)
@@ -212,4 +217,4 @@ def fit_of_error(error: ErrorLine, seen: Counter[str], prior_fit: float) -> floa
     if times := seen[error.signature]:
         return times / (seen.total() + 0.5) * (parameters.SAME_ERROR if error.has_message else 1)
     new = (sum(times == 1 for times in seen.values()) + 0.1) / (seen.total() + 1)
-    return new * (prior_fit if error.has_message else 1)
+    return new * prior_fit if error.has_message else max(new, _LOST_MESSAGE)

@@ -22,7 +22,7 @@ _NEIGHBOURS = 8  # failed trials on each side that are looked at before a search
 
 
 @dataclass(eq=False)
-class Streak:
+class LaneStreak:
     """An episode in one lane. `passed_before` and `passed_after` are ages of code."""
 
     episode: Episode[Trial]
@@ -41,7 +41,7 @@ class Streak:
 class Breakage:
     """Streaks on one branch that began together, each on its own platform. It may be unproven."""
 
-    streaks: list[Streak]
+    streaks: list[LaneStreak]
     trials: list[Trial] = field(default_factory=list)
     """In the order of the code. Changes' trials count only with a mainline failure beside them."""
     by_host: dict[Host, float] = field(default_factory=dict)
@@ -165,7 +165,7 @@ def _code_order(state: JudgeState, trial: Trial) -> tuple[float, float]:
     return state.lineage.code_time(trial.part), trial.time
 
 
-def _streaks(state: JudgeState, history: TestHistory, failed: list[Trial]) -> list[Streak]:
+def _streaks(state: JudgeState, history: TestHistory, failed: list[Trial]) -> list[LaneStreak]:
     """Return the episodes in one lane's failed trials, which are given in time order."""
     trials: list[Trial] = []
     retries: list[int] = []  # how many trials had passed on a retry before each
@@ -192,7 +192,7 @@ def _streaks(state: JudgeState, history: TestHistory, failed: list[Trial]) -> li
         end = start + len(episode.hits)
         before, after = passed[start], passed[end - 1]
         streaks.append(
-            Streak(
+            LaneStreak(
                 episode,
                 last_good=passes.last_on_mainline(before),
                 passed_before=passes.keys[before - 1].real if before else -math.inf,
@@ -298,7 +298,7 @@ def _weight(state: JudgeState, trial: Trial, rate: float) -> float:
     return weight * (1 - known.probability / 1.5) if known and known.suggests != "code" else weight
 
 
-def _began_together(state: JudgeState, breakage: Breakage, streak: Streak) -> bool:
+def _began_together(state: JudgeState, breakage: Breakage, streak: LaneStreak) -> bool:
     """Return whether the streak's platform has not passed since the breakage's first failure."""
     leader, first = breakage.streaks[0], streak.first
     return (

@@ -10,12 +10,13 @@ from whyred.judge.detectors.broken import is_broken
 from whyred.judge.detectors.host import is_on_sick_host
 from whyred.judge.detectors.outage import is_in_outage
 from whyred.judge.history.timeline import OnPlatform
-from whyred.judge.history.trials import Trial
+from whyred.judge.history.trials import Trial, place_of
 from whyred.judge.state import JudgeState
 from whyred.judge.stats import wilson_interval
 from whyred.store.entities import RunPart
 
 _TYPICAL_OF = 9  # parts
+_FARTHEST = 200  # failed trials
 
 
 @dataclass
@@ -71,7 +72,7 @@ def typical_share(state: JudgeState, part: RunPart) -> float:
 def flakiness_at(state: JudgeState, trial: Trial) -> Flakiness:
     history, part = trial.history, trial.part
     # Among so many failures, a test's own flakiness excuses nothing.
-    near = [] if state.parts.summary(part).is_hit else history.near(trial, parameters.TRIALS_READ)
+    near = [] if state.parts.summary(part).is_hit else _around(state, trial)
     flakes = [
         other
         for other in near
@@ -94,6 +95,19 @@ def flakiness_at(state: JudgeState, trial: Trial) -> Flakiness:
     retries = sum(each.attempts - 1 + state.trials.features(each).retried for each in flakes)
     again = (sum(flake.attempts - 1 for flake in flakes) + 4 * rate) / (retries + 4)
     return Flakiness(flakes, trials, rate, again, Counter(each.error.signature for each in flakes))
+
+
+def _around(state: JudgeState, trial: Trial) -> list[Trial]:
+    """Return the test's failed trials around this one. Those in bulk do not use up its room."""
+    trials, place = trial.history.trials, place_of(trial, trial.history.trials)
+    ends = []
+    for step, last in ((-1, 0), (1, len(trials) - 1)):
+        end, counted = place, 0
+        while end != last and counted < parameters.TRIALS_READ and abs(end - place) < _FARTHEST:
+            end += step
+            counted += trials[end].part not in state.parts.in_bulk
+        ends.append(end)
+    return trials[ends[0] : ends[1] + 1]
 
 
 def passes_to_recover(state: JudgeState, flakes: int, trials: int) -> int:

@@ -104,7 +104,7 @@ def _detect(state: JudgeState, window: list[RunPart]) -> dict[RunPart, HostAt]:
     red = [part for part in window if part.failures and state.parts.summary(part).unusual]
     if len(red) < 1 + state.indexes.has_passes:
         return {}
-    accidents = _Accidents(state, red[-1])
+    accidents = _Accidents(state, red)
     until = math.inf if window[-1] is state.timeline.of(red[0].host)[-1] else window[-1].first_time
     found: dict[RunPart, HostAt] = {}
     for parts, was_reset in _between_resets(state, window):
@@ -130,10 +130,15 @@ def _between_resets(state: JudgeState, parts: list[RunPart]) -> list[tuple[list[
 
 
 class _Accidents:
-    """How often other hosts' parts are red for no lasting reason, up to a given part."""
+    """How often other hosts' parts are red for no lasting reason, up to a host's last red one.
 
-    def __init__(self, state: JudgeState, last: RunPart) -> None:
-        self._state, self._last = state, last
+    A test that counts against this host counts against the others too, however usual it is there.
+    """
+
+    def __init__(self, state: JudgeState, red: list[RunPart]) -> None:
+        self._state, self._last = state, red[-1]
+        summaries = (each for each in map(state.parts.summary, red) if not each.is_hit)
+        self._tests = {trial.history for each in summaries for trial in each.unusual}
         self._lines: dict[OnPlatform | None, dict[str | None, list[float]]] = {}
 
     def chance(self, part: RunPart, size: float) -> float:
@@ -162,14 +167,19 @@ class _Accidents:
         """
         sizes: dict[str | None, list[float]] = defaultdict(list)
         last_size: dict[Host, float] = {}
-        summary, own = self._state.parts.summary, self._last.host
+        own = self._last.host
         for part in self._state.timeline.before(self._last, line, parameters.PARTS_COMPARED):
-            size, host = summary(part).size if part.failures else 0, part.host
+            size, host = self._size(part) if part.failures else 0, part.host
             if host is not own and not last_size.get(host):
                 sizes[part.job].append(size)
             last_size[host] = size
         sizes[None] = list(chain(*sizes.values()))
         return {job: sorted(each) for job, each in sizes.items()}
+
+    def _size(self, part: RunPart) -> float:
+        summary = self._state.parts.summary(part)
+        same = [trial for trial in summary.usual if trial.history in self._tests]
+        return summary.size_of(summary.unusual + same) if same else summary.size
 
 
 def _hits(

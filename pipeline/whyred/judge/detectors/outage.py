@@ -153,7 +153,11 @@ def fail_other_tests(state: JudgeState, first: RunPart, second: RunPart) -> bool
 
     Bad code fails the same tests each time, and an outage any that it happens to meet.
     """
-    if (first.job, first.commit) != (second.job, second.commit) or first.run is second.run:
+    return first.commit == second.commit and differ_in_failures(state, first, second)
+
+
+def differ_in_failures(state: JudgeState, first: RunPart, second: RunPart) -> bool:
+    if first.job != second.job or first.run is second.run:
         return False
     fewer, more = sorted((first, second), key=lambda part: len(state.trials.of_part[part]))
     sample, others = state.parts.summary(fewer).sample, state.trials.of_part[more]

@@ -1,5 +1,6 @@
 """`test_broken` and `job_broken`: one for each branch on which it fails wherever it runs."""
 
+from bisect import bisect_left
 from collections import defaultdict
 from functools import partial
 
@@ -221,10 +222,12 @@ def _why_over(state: JudgeState, history: TestHistory, finding: Finding) -> Clos
     Its first failures may have left the window, which does not mend it.
     """
     scope = evidence.platforms_of(finding)
+    start = bisect_left(history.trials, finding.since - 1, key=lambda trial: trial.time)
+    # Its first failures decide, since an outage may come later and hide the rest.
     own = [
         trial
-        for trial in history.trials[-parameters.TRIALS_READ * len(history.lanes) :]
-        if trial.time >= finding.since - 1 and (not scope or trial.part.platform in scope)
+        for trial in history.trials[start : start + parameters.TRIALS_READ * len(history.lanes)]
+        if not scope or trial.part.platform in scope
         if state.lineage.branch(trial.part) == finding.subject["branch"]
     ]
     if not own:
@@ -232,7 +235,8 @@ def _why_over(state: JudgeState, history: TestHistory, finding: Finding) -> Clos
     last: float = finding.memo["last"]
     lanes = {trial.lane for trial in own}
     passes = _passes_after(state, history, lanes, finding.memo.get("code", last), last)
-    if 2 * sum(has_shared_cause(state, trial) for trial in own) > len(own):
+    shown = [trial for trial in own if trial.time <= last]
+    if 2 * sum(has_shared_cause(state, trial) for trial in shown) > len(shown):
         return "explained"
     return "recovered" if passes >= parameters.PASSES_TO_RECOVER else None
 

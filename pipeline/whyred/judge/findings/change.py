@@ -1,11 +1,12 @@
 """`change_failing`: a change's failures follow it from host to host."""
 
+from collections.abc import Iterable
 from functools import partial
-from itertools import chain
+from itertools import chain, combinations
 
 from whyred.events.finding import Json
 from whyred.judge.attribution.failure_causes import attribute
-from whyred.judge.detectors.outage import is_in_outage
+from whyred.judge.detectors.outage import differ_in_failures, is_in_outage
 from whyred.judge.findings import evidence
 from whyred.judge.findings.evidence import count
 from whyred.judge.findings.lifecycle import Observation
@@ -13,7 +14,7 @@ from whyred.judge.findings.reporter import Reporter
 from whyred.judge.history.lineage import change_key
 from whyred.judge.history.trials import Trial, name_order, time_order
 from whyred.judge.state import JudgeState
-from whyred.judge.stats import even_sample
+from whyred.judge.stats import even_sample, log_odds, updated
 from whyred.store.entities import RunPart
 from whyred.store.expiry import Expired
 from whyred.store.results import Arrival
@@ -23,7 +24,9 @@ KIND = "change_failing"
 _TO_OPEN, _TO_STAY = 0.995, 0.8
 _REMOTE = 0.1
 _TESTS_TRIED = 8
-_LEAST_WIPEOUTS = 3
+_LIKELY, _ONE_HOST = 0.5, 0.9
+_PARTS_READ = 64
+_FIRST_LOOK, _LAST_LOOK = 2, 48  # parts
 
 
 class ChangeFailing(Reporter):
@@ -33,6 +36,9 @@ class ChangeFailing(Reporter):
     def __init__(self, state: JudgeState) -> None:
         super().__init__(state)
         self._due: dict[str, None] = {}
+        # Other code's runs may yet confirm or explain a change's failures. For each change, this
+        # has the number of parts at its last run, and the number at which to look again.
+        self._pending: dict[str, tuple[int, int]] = {}
 
     def resume(self) -> None:
         findings = self.state.findings.open_findings(KIND)
@@ -45,47 +51,74 @@ class ChangeFailing(Reporter):
 
     def publish(self, clock: float) -> None:
         due, self._due = self._due, {}
-        for name in due:
-            self._review(name, clock)
+        parts = len(self.state.timeline.of(None))
+        looks = {name: since for name, (since, at) in self._pending.items() if at <= parts}
+        for name, since in (looks | dict.fromkeys(due, parts)).items():
+            self._pending.pop(name, None)
+            wait = max(_FIRST_LOOK, 2 * (parts - since))
+            if self._review(name, clock) and wait <= _LAST_LOOK:
+                self._pending[name] = since, parts + wait
 
     def forget(self, expired: Expired) -> None:
+        self._due |= dict.fromkeys(self._pending)
         self.resume()
 
-    def _review(self, name: str, clock: float) -> None:
+    def _review(self, name: str, clock: float) -> bool:
+        """Return whether it has failures that may be its own."""
         state, subject = self.state, {"change": name}
         needed = _TO_STAY if state.findings.current(KIND, subject) else _TO_OPEN
-        suspects = _suspects(state, name)
-        blamed = (
-            each for each in even_sample(suspects, _TESTS_TRIED) if _chance(state, each) >= needed
-        )
-        first = next(blamed, None)
-        if first is None:
-            state.lifecycle.close(KIND, subject, "explained", clock)
-        elif all(_is_mended(state, trials) for trials in chain([first], blamed)):
+        by_test = state.trials.of_change.get(name, {}).values()
+        suspects = _in_order(trials for trials in by_test if _is_confirmed(state, trials))
+        sample = even_sample(suspects, _TESTS_TRIED)
+        blamed = (each for each in sample if _chance(state, each) >= needed)
+        if (first := next(blamed, None)) is None:
+            scattered = _on_separate_hosts(state, name)
+            if _joint_chance(state, scattered) < needed:
+                state.lifecycle.close(KIND, subject, "explained", clock)
+                return bool(suspects or scattered)
+            failed = {test for trial in scattered for test in state.trials.of_part[trial.part]}
+            suspects = _in_order(each for each in by_test if each[0].history in failed)
+            first, *others = (state.trials.of_change[name][trial.history] for trial in scattered)
+            blamed = (each for each in others)
+        if all(_is_mended(state, trials) for trials in chain([first], blamed)):
             state.lifecycle.close(KIND, subject, "recovered", clock)
-        else:
-            times = [trial.time for trials in suspects for trial in trials]
-            observation = Observation(min(times), max(times), len(times))
-            describe = partial(_describe, state, name, suspects)
-            state.lifecycle.report(KIND, subject, clock, observation, describe)
+            return False
+        times = [trial.time for trials in suspects for trial in trials]
+        observation = Observation(min(times), max(times), len(times))
+        describe = partial(_describe, state, name, suspects)
+        state.lifecycle.report(KIND, subject, clock, observation, describe)
+        return True
 
 
-def _suspects(state: JudgeState, name: str) -> list[list[Trial]]:
-    """Return the failed trials of each test that one sick host cannot account for.
+def _in_order(by_test: Iterable[list[Trial]]) -> list[list[Trial]]:
+    ordered = (sorted(trials, key=time_order) for trials in by_test)
+    return sorted(ordered, key=lambda trials: name_order(trials[0]))
 
-    Each shard may have run on one host only, so shards that fail everything count together.
+
+def _on_separate_hosts(state: JudgeState, name: str) -> list[Trial]:
+    """Return a trial from each host that failed the change's last red commit, if several did.
+
+    Each shard may run on one host only, so that no test fails twice.
     """
-    by_test = state.trials.of_change.get(name, {})
-    parts = [part for part in state.store.changes.get(name, []) if part in state.parts.in_bulk]
-    wiped_out = {part for part in parts if state.parts.summary(part).share == 1}
-    if len(wiped_out) < _LEAST_WIPEOUTS or len({part.host for part in wiped_out}) < 2:
-        wiped_out = set()
-    suspects = [
-        sorted(trials, key=time_order)
-        for trials in by_test.values()
-        if trials[0].part in wiped_out or _is_confirmed(state, trials)
-    ]
-    return sorted(suspects, key=lambda trials: name_order(trials[0]))
+    red = [part for part in state.store.changes.get(name, [])[-_PARTS_READ:] if part.failures]
+    red = [part for part in red if part.commit == red[-1].commit]
+    if len({part.host for part in red}) < 2:
+        return []
+    summaries = (each for each in map(state.parts.summary, red) if not each.cleared)
+    trials = (trial for each in summaries for trial in each.unusual[:1])
+    by_host = {trial.part.host: trial for trial in trials if not is_in_outage(state, trial)}
+    return list(by_host.values())[:_TESTS_TRIED] if len(by_host) > 1 else []
+
+
+def _joint_chance(state: JudgeState, trials: list[Trial]) -> float:
+    """Return the change's chance against a separate accident at each trial.
+
+    Each trial's own chance has the prior of a bad change in it, which must count only once.
+    """
+    chances = [min(_against_rivals(state, trial), _ONE_HOST) for trial in trials]
+    odds = [log_odds(chance) for chance in chances if chance >= _LIKELY]
+    prior = state.settings.judge.bad_changes
+    return updated(prior, sum(each - log_odds(prior) for each in odds)) if odds[1:] else 0.0
 
 
 def _is_confirmed(state: JudgeState, trials: list[Trial]) -> bool:
@@ -98,6 +131,12 @@ def _is_confirmed(state: JudgeState, trials: list[Trial]) -> bool:
 def _chance(state: JudgeState, trials: list[Trial]) -> float:
     """Return the change's chance to be at fault, which must hold on two hosts if it ran on two."""
     by_host = {trial.part.host: trial for trial in trials if not is_in_outage(state, trial)}
+    in_bulk = [trial.part for trial in by_host.values() if trial.part in state.parts.in_bulk]
+    # Two runs that each fail many tests at random have some in common by chance.
+    if len(in_bulk) == len(by_host) > 1 and all(
+        differ_in_failures(state, *pair) for pair in combinations(in_bulk[:4], 2)
+    ):
+        return 0.0
     chances = sorted(_against_rivals(state, trial) for trial in list(by_host.values())[:3])
     hosts = min(2, len({trial.part.host for trial in trials}))
     return chances[-hosts] if len(chances) >= hosts else 0.0
@@ -132,7 +171,7 @@ def _is_mended(state: JudgeState, trials: list[Trial]) -> bool:
 
 def _describe(state: JudgeState, name: str, suspects: list[list[Trial]]) -> tuple[str, Json]:
     if len(suspects) <= _TESTS_TRIED:
-        suspects = [each for each in suspects if _chance(state, each) >= _TO_STAY]
+        suspects = [each for each in suspects if _chance(state, each) >= _TO_STAY] or suspects
     trials = [trial for each in suspects for trial in each]
     failures = [failure for trial in trials for failure in trial.failures]
     histories = {trial.history for trial in trials}

@@ -71,6 +71,9 @@ class TestFlaky(Reporter):
                 part is None or not state.parts.summary(part).is_hit
             ):
                 self._wakeups.now(test)
+        while state.claims.changed:
+            if self._counted.pop(test := state.claims.changed.pop(), None):
+                self._wakeups.now(test)
         for test in self._wakeups.take():
             if history := histories.get(test):
                 self._review(history, clock, crowd)
@@ -177,7 +180,7 @@ def _is_flaky(state: JudgeState, history: TestHistory) -> bool:
         part, features = flake.part, state.trials.features(flake)
         if features.cleared:
             occasions[part.change_name or part.run] = 1
-        elif not features.continues:
+        else:
             occasions[part.commit or part.run] = parameters.UNPROVEN_FLAKE
     trials = len(state.trials.passes(history)) + len(flakes)
     alone = sum(len(state.parts.summary(flake.part).unusual) < 2 for flake in flakes)

@@ -103,10 +103,15 @@ class FleetFailing(Reporter):
         parts = state.timeline.of(signature) if signature else state.parts.in_bulk
         own = [part for part in parts if finding.since <= part.first_time <= finding.memo["last"]]
         own.sort(key=lambda part: part.first_time)
-        found = (
+        found = [
             error_outage_of(state, part, signature) if signature else bulk_outage_of(state, part)
             for part in own[-parameters.PARTS_SAMPLED :]
-        )
+        ]
+        episode = found[-1].outage.episode if found and found[-1] else None
+        if not signature and episode and not episode.ended and episode.log_odds >= state.proof:
+            # More hosts have run, so it is no longer wide enough, but it may be again.
+            self._platforms.update(part.platform for part in episode.items)
+            return
         was_real = not own or any(each and each.outage.is_proven for each in found)
         state.findings.close(finding, "recovered" if was_real else "explained", clock)
 

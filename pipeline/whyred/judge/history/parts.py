@@ -29,6 +29,8 @@ class PartSummary:
     sample: list[Trial] = field(default_factory=list)
     unusual: list[Trial] = field(default_factory=list)
     """Nothing in their tests' histories accounts for these."""
+    usual: list[Trial] = field(default_factory=list)
+    """Their tests often fail like this."""
     with_change: list[Trial] = field(default_factory=list)
     """These also failed on another host with the same change."""
     recurring: list[Trial] = field(default_factory=list)
@@ -40,11 +42,16 @@ class PartSummary:
     cleared: bool = False
     """Its code is seen to pass the tests that failed."""
     size: float = 0.0
-    """Of the unusual failures. Each suite counts 1, and each doubling of the tests a half."""
+    """Of the unusual failures."""
     relapses: int = 0
     """The most times in a row that one test has failed again on this host, and on no other."""
     known_error: KnownError | None = None
     """The entry that most suggests a machine, among the unusual failures."""
+
+    def size_of(self, trials: list[Trial]) -> float:
+        """Each suite counts 1, and each doubling of the tests a half."""
+        suites = {trial.history.test.suite for trial in trials}
+        return len(suites) + math.log2(len(trials) * self.scale) / 2
 
     @property
     def share(self) -> float:
@@ -93,7 +100,7 @@ class Parts:
         for part in parts:
             if part.failures and self._reclassify(part):
                 for trial in self._trials.of_part[part].values() if self._summaries else ():
-                    stale.update(each.part for each in _later(trial))
+                    stale.update(each.part for each in (*_earlier(trial), *_later(trial)))
         for trial, features in changed.items() if self._summaries else ():
             stale.update(self._readers(trial, features))
         return self.drop(stale)
@@ -113,11 +120,7 @@ class Parts:
     def _readers(self, trial: Trial, had: Features | None) -> Iterable[RunPart]:
         """Yield the other parts whose summaries may have read this trial."""
         yield from (each.part for each in _later(trial))
-        in_lane = trial.history.lanes[trial.lane]
-        place = place_of(trial, in_lane)
-        # One more, since a trial that has just come between may have pushed a reader back.
-        earlier = in_lane[max(0, place - _STREAK_READ - 1) : place]
-        read = [each.part for each in earlier if each in self._summary_if_read(each).sample]
+        read = [each.part for each in _earlier(trial) if each in self._summary_if_read(each).sample]
         if read and ((had and had.continues) or self._trials.features(trial).continues):
             yield from read
         own = self._trials.of_change.get(trial.part.change_name, {}).get(trial.history, [])
@@ -176,9 +179,8 @@ class Parts:
             else:
                 self._add_if_unusual(trial, summary)
         if unusual := summary.unusual:
-            suites = {trial.history.test.suite for trial in unusual}
-            summary.size = len(suites) + math.log2(len(unusual) * summary.scale) / 2
-        telling = unusual or sample
+            summary.size = summary.size_of(unusual)
+        telling = unusual + summary.with_change or sample
         cleared = sum(self._trials.features(trial).cleared for trial in telling)
         summary.cleared = 5 * cleared > len(telling)
         return summary
@@ -210,6 +212,7 @@ class Parts:
                 summary.recurring.append(trial)
                 return
             if self._usual_rate(trial) >= parameters.UNUSUAL_RATE:
+                summary.usual.append(trial)
                 return
         summary.unusual.append(trial)
         if not summary.is_hit:
@@ -231,6 +234,8 @@ class Parts:
                     break
                 # Where only failures are sent, every failure follows another.
                 is_telling = features.passes_anywhere or far.part.commit == trial.part.commit != ""
+                # A run that failed everything would have failed this test in any case.
+                is_telling &= far.part not in self._wiped_out or trial.part in self._wiped_out
                 if is_telling and far.part.host is not trial.part.host:
                     return True
         return False
@@ -278,6 +283,14 @@ class Parts:
             / (anywhere + parameters.PRIOR_PASSES),
             starts[True] / (in_lane + parameters.PRIOR_PASSES),
         )
+
+
+def _earlier(trial: Trial) -> list[Trial]:
+    """Return the failed trials whose summaries look ahead at this one."""
+    in_lane = trial.history.lanes[trial.lane]
+    place = place_of(trial, in_lane)
+    # One more, since a trial that has just come between may have pushed a reader back.
+    return in_lane[max(0, place - _STREAK_READ - 1) : place]
 
 
 def _later(trial: Trial) -> list[Trial]:

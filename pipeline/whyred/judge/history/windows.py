@@ -11,13 +11,13 @@ from operator import itemgetter
 from typing import Any, TypeVar, cast
 
 from whyred.judge.history.timeline import Timeline
-from whyred.judge.parameters import Window
+from whyred.judge.parameters import Blocks
 from whyred.store.entities import RunPart
 
 T = TypeVar("T")
 
 
-def around(window: Window, place: int) -> slice:
+def around(window: Blocks, place: int) -> slice:
     """Return the entries that are read to judge the one at this place."""
     start = place - place % window.block
     return slice(max(0, start - window.before), start + window.block + window.after)
@@ -32,7 +32,7 @@ class Windows:
         self._reach = -math.inf
 
     def judge(
-        self, line: Hashable, part: RunPart, window: Window, detect: Callable[[list[RunPart]], T]
+        self, line: Hashable, part: RunPart, window: Blocks, detect: Callable[[list[RunPart]], T]
     ) -> T:
         """Return what `detect` finds in the line's parts around this one.
 

@@ -36,7 +36,7 @@ def _guarded(hook: Hook) -> Hook:
     """Make a hook do nothing in a forked child, and keep its errors in `fault`, from pytest."""
 
     @wraps(hook)
-    def guarded(self: "Reporter", *arguments: Any) -> None:
+    def guarded(self: "SessionReporter", *arguments: Any) -> None:
         if getpid() == self.producer.pid:
             try:
                 hook(self, *arguments)
@@ -46,7 +46,7 @@ def _guarded(hook: Hook) -> Hook:
     return cast(Hook, guarded)
 
 
-class Reporter:
+class SessionReporter:
     def __init__(self, url: str, probe: Probe, config: pytest.Config) -> None:
         self.producer = Producer(url, detect_context())
         self.fault = ""

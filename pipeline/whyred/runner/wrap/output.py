@@ -18,7 +18,7 @@ _TAIL_BYTES = limits.MESSAGE - 200
 _QUIET_SECONDS = 0.3
 
 
-class _Lines:
+class _LineSplitter:
     """Splits one stream into lines."""
 
     def __init__(self, encoding: str) -> None:
@@ -34,7 +34,7 @@ class _Lines:
 class OutputReader:
     def __init__(self, options: ReadOptions) -> None:
         self._reader = LiveReader(options)
-        self._stdout, self._stderr = (_Lines(options.encoding or "utf-8") for _ in range(2))
+        self._stdout, self._stderr = (_LineSplitter(options.encoding or "utf-8") for _ in range(2))
         self._errors = ErrorFinder(is_output=True)
         self._tail = b""
         self._idle_at = math.inf
