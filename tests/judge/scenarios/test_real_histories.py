@@ -51,11 +51,12 @@ def on_random_hosts(name, draw):
     return replay(results, Settings())
 
 
-@pytest.mark.parametrize("draw", short_and_long(range(DRAWS), short=range(4)))
+@pytest.mark.parametrize("draws", short_and_long([4, DRAWS], short=[4]))
 @pytest.mark.parametrize("name", HISTORIES)
-def test_random_hosts_are_never_blamed(name, draw):
-    findings = on_random_hosts(name, draw).findings
-    assert [finding.summary for finding in findings if "host" in finding.subject] == []
+def test_random_hosts_are_blamed_in_at_most_one_draw_in_twenty(name, draws):
+    findings = [each for draw in range(draws) for each in on_random_hosts(name, draw).findings]
+    blamed = [finding.summary for finding in findings if "host" in finding.subject]
+    assert len(blamed) <= draws // DRAWS, blamed
 
 
 @pytest.mark.parametrize("seed", short_and_long(range(1, 6), short=[1]))

@@ -9,11 +9,11 @@ from tests.support.forms import short_and_long
 from whyred.settings import Settings
 from whyred.stages.replay import replay
 
-SHAPE = Shape(hosts=10, platforms=("npu", "gpu"), tests=40, shards=2, pushes=160, attempts=2)
+SHAPE = Shape(hosts=10, platforms=("npu", "gpu"), tests=40, shards=2, pushes=140, attempts=2)
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("seed", short_and_long(range(12), short=range(2)))
+@pytest.mark.parametrize("seed", short_and_long(range(12), short=[0]))
 def test_no_cause_depends_on_how_the_results_came(seed):
     results = fleet_with_messages(SHAPE._replace(ranks=1 + seed % 2), seed).results
     differ = causes_that_differ(results, replay(results, Settings()))

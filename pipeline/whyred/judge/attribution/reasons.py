@@ -117,8 +117,8 @@ def _host(state: JudgeState, found: Attribution) -> Reason:
 
 def _fleet(state: JudgeState, found: Attribution) -> Reason:
     run, time = found.run, found.failure.time
-    if run.in_outage and len(parts := run.in_outage.outage.episode.items) > 1:
-        outage = run.in_outage.outage
+    if run.in_outage and len({part.host for part in run.in_outage.outage.episode.items}) > 1:
+        outage, parts = run.in_outage.outage, run.in_outage.outage.episode.items
         how = "with this error" if outage.signature else "in bulk"
         hosts = count(len({part.host for part in parts}), "host")
         runs = f"{count(len(parts), 'run')} on {hosts} failed {how} at this time"
@@ -130,7 +130,7 @@ def _fleet(state: JudgeState, found: Attribution) -> Reason:
     if run.known_error:
         return f"An outage is suspected: its error suggests {run.known_error.name}.", None
     return (
-        "An outage is suspected: other hosts failed in bulk on this code, which also passes.",
+        "An outage is suspected: it failed in bulk, and little points to its code or its host.",
         None,
     )
 

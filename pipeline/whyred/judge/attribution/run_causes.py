@@ -70,14 +70,16 @@ def _weigh(state: JudgeState, part: RunPart, error: ErrorLine, is_counted: bool)
     priors = _priors(summary, company)
     code = judge.mishaps * priors.commit if part.mainline else judge.bad_changes * priors.change
     host, fleet, unknown = (judge.mishaps * each for each in priors[2:])
-    siblings = _siblings_hit(state, part) if summary.is_hit else []
+    on_commit = _siblings(state, part) if summary.is_hit else []
+    siblings = [each for each in on_commit if state.parts.summary(each).is_hit]
     followed = not summary.is_hit and len(summary.with_change) >= max(1, len(summary.unusual))
     is_erratic = summary.cleared and not followed
     is_erratic = is_erratic or any(fail_other_tests(state, part, each) for each in siblings)
     if company >= 1:
         code *= _CLEARED if is_erratic else _fit_of_code(state, part)
         other_hosts = len({each.host for each in siblings} - {part.host})
-        alone = _SIBLING_HIT ** min(2, max(other_hosts, 2 * followed))
+        by_chance = min(1.0, _SIBLING_HIT * len(on_commit) / max(1, len(siblings)))
+        alone = _SIBLING_HIT**2 if followed else by_chance ** min(2, other_hosts)
         fleet *= _SIBLING_HIT if followed and not error.has_message else 1
         host, unknown = host * alone, unknown * alone
 
@@ -144,12 +146,11 @@ def _fit_of_code(state: JudgeState, part: RunPart) -> float:
     return _PASSES_ELSEWHERE if commit and 2 * passed > len(sample) else 1.0
 
 
-def _siblings_hit(state: JudgeState, part: RunPart) -> list[RunPart]:
-    """Return the other parts that failed in bulk on this commit at about this time."""
+def _siblings(state: JudgeState, part: RunPart) -> list[RunPart]:
+    """Return the other parts that ran this commit at about this time."""
     parts, place = state.timeline.of(None), state.timeline.place(part)
     near = parts[max(0, place - _SIBLINGS_READ) : place + _SIBLINGS_READ]
-    same = (each for each in near if each.commit == part.commit != "")
-    return [each for each in same if each is not part and state.parts.summary(each).is_hit]
+    return [each for each in near if each is not part and each.commit == part.commit != ""]
 
 
 def _is_independent(other: RunPart, part: RunPart) -> bool:
@@ -184,7 +185,7 @@ def _outage(
         return chance * parameters.SAME_ERROR
     parts = [each for each in found.outage.episode.items if _is_independent(each, part)]
     others = [state.parts.summary(each) for each in parts[-2 * parameters.PARTS_SAMPLED :]]
-    if not others or not found.support:
+    if not found.support or all(each.host is part.host for each in parts):
         return 0.0
     signatures = Counter(
         signature for each in others for signature in {t.error.signature for t in each.sample}

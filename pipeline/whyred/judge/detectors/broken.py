@@ -96,7 +96,7 @@ def find_breakages(state: JudgeState, history: TestHistory, trials: list[Trial])
     streaks.sort(key=lambda streak: _code_order(state, streak.first))
     breakages: list[Breakage] = []
     for streak in streaks:
-        for breakage in reversed(breakages[-_NEIGHBOURS:]):
+        for breakage in reversed(breakages[-_NEIGHBOURS:]) if len(lanes) > 1 else ():
             if _began_together(state, breakage, streak):
                 breakage.streaks.append(streak)
                 break

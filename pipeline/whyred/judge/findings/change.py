@@ -137,7 +137,7 @@ def _chance(state: JudgeState, trials: list[Trial]) -> float:
         differ_in_failures(state, *pair) for pair in combinations(in_bulk[:4], 2)
     ):
         return 0.0
-    chances = sorted(_against_rivals(state, trial) for trial in list(by_host.values())[:3])
+    chances = sorted(_against_rivals(state, trial) for trial in list(by_host.values())[-3:])
     hosts = min(2, len({trial.part.host for trial in trials}))
     return chances[-hosts] if len(chances) >= hosts else 0.0
 

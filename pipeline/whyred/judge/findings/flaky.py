@@ -1,7 +1,9 @@
 """`test_flaky`: it passes and fails on the same code, on healthy machines."""
 
 import math
+from bisect import bisect_left
 from functools import partial
+from typing import NamedTuple
 
 from whyred.events.finding import Finding, Json
 from whyred.events.text import some_platforms
@@ -28,6 +30,17 @@ _LOOKS = 4
 _KEPT_EXACT = 20
 _FAILURES_AFTER_RESTART = 20_000
 _PARTNERS_TRIED = 4
+_RECOUNT_AT = 1.25
+_SLACK = 0.01
+
+
+class _Settled(NamedTuple):
+    """A test's flakes before `until`, and how many failed trials it had when all were judged."""
+
+    history: TestHistory
+    trials: int
+    until: float
+    flakes: list[Trial]
 
 
 class TestFlaky(Reporter):
@@ -43,6 +56,7 @@ class TestFlaky(Reporter):
         # Each test's failed trials when it was last looked at, and how often since they grew.
         self._looked: dict[Test, tuple[int, int]] = {}
         self._counted: dict[Test, tuple[int, int]] = {}  # the flakes and passes up to the last one
+        self._settled: dict[Test, _Settled] = {}
         self._orphans: list[Finding] = []
 
     def resume(self) -> None:
@@ -72,7 +86,8 @@ class TestFlaky(Reporter):
             ):
                 self._wakeups.now(test)
         while state.claims.changed:
-            if self._counted.pop(test := state.claims.changed.pop(), None):
+            self._settled.pop(test := state.claims.changed.pop(), None)
+            if self._counted.pop(test, None):
                 self._wakeups.now(test)
         for test in self._wakeups.take():
             if history := histories.get(test):
@@ -83,7 +98,7 @@ class TestFlaky(Reporter):
         for test in {*expired.tests, *(failure.test for failure in expired.failures)}:
             self._looked.pop(test, None)
             self._counted.pop(test, None)
-        self._failed, self._orphans = dict.fromkeys(self._failed), []
+        self._failed, self._settled, self._orphans = dict.fromkeys(self._failed), {}, []
         self._take_up_findings()
 
     def _take_up_findings(self) -> None:
@@ -116,7 +131,7 @@ class TestFlaky(Reporter):
 
     def _report(self, history: TestHistory, clock: float) -> Finding | None:
         state, subject = self.state, history.subject
-        flakes = _flakes(state, history.trials)
+        flakes = self._all_flakes(history)
         if len(flakes) < 2:
             explained = len(flakes) < len(history.trials)
             state.lifecycle.close(KIND, subject, "explained" if explained else "recovered", clock)
@@ -130,8 +145,21 @@ class TestFlaky(Reporter):
         observation = Observation(flakes[0].time, last, len(flakes), group, platforms)
         describe = partial(_describe, state, flakes, len(passes) + len(flakes), platforms)
         if finding or not self._has_recovered(history.test, len(passes)):
-            state.lifecycle.report(KIND, subject, clock, observation, describe, 0)
+            state.lifecycle.report(KIND, subject, clock, observation, describe, _SLACK)
         return state.findings.current(KIND, subject)
+
+    def _all_flakes(self, history: TestHistory) -> list[Trial]:
+        """Its newest failures are judged each time, and older ones as their number grows."""
+        trials, known = history.trials, self._settled.get(history.test)
+        if not known or known.history is not history or len(trials) > _RECOUNT_AT * known.trials:
+            known = _Settled(history, len(trials), -math.inf, [])
+        start = bisect_left(trials, known.until, key=lambda trial: trial.time)
+        flakes = known.flakes + _flakes(self.state, trials[start:])
+        if len(trials) - start > 2 * parameters.TRIALS_READ:
+            until = trials[-parameters.TRIALS_READ].time
+            older = [flake for flake in flakes if flake.time < until]
+            self._settled[history.test] = known._replace(until=until, flakes=older)
+        return flakes
 
     def _has_recovered(self, test: Test, passes: int) -> bool:
         flakes, before = self._counted[test]

@@ -16,6 +16,7 @@ from whyred.store.entities import Failure, RunPart
 from whyred.store.results import ResultStore
 
 _STREAK_READ = 3  # failed trials on each side
+_OFTEN = 0.15  # a few tests that fail at this rate may all fail together by chance
 _MOST_SUITES = 2  # that may fail as wholes in a part that does not count as a bulk failure
 
 
@@ -187,7 +188,11 @@ class Parts:
 
     def _add_bulk(self, part: RunPart, summary: PartSummary) -> None:
         features = [self._trials.features(trial) for trial in summary.sample]
-        again = summary.scale * sum(self._keeps_failing(each, summary) for each in features)
+        is_few = summary.failed < parameters.WIPEOUT_TESTS
+        again = summary.scale * sum(
+            self._keeps_failing(its, summary) or (is_few and self._usual_rate(trial) >= _OFTEN)
+            for trial, its in zip(summary.sample, features, strict=True)
+        )
         fresh = summary.failed - again
         summary.scatter = fresh / (summary.tests - again + 1)
         summary.is_hit = any(each.passes_anywhere for each in features) and (
