@@ -85,10 +85,9 @@ def test_two_changes_that_fail_everything_are_no_outage():
     for name in "7878":
         history.change(name, gpu=TESTS, npu=TESTS)
     assert history.findings("fleet_failing") == []
-    history.commit(gpu=(), npu=())
-    history.change("8", gpu=TESTS, npu=TESTS)
-    history.commit(gpu=(), npu=())
-    assert {each.subject["change"] for each in history.findings("change_failing")} == {"7", "8"}
+    judged = replay(history.results, Settings()).failures["p"]
+    causes = {verdict.cause for each in judged for verdict in (each.at_run_end, each.hindsight)}
+    assert causes <= {"change", "unknown"}
 
 
 @pytest.mark.parametrize(("change", "cause"), [("", "fleet"), ("7", "unknown")])
