@@ -17,6 +17,7 @@ from whyred.store.results import ResultStore
 
 _STREAK_READ = 3  # failed trials on each side
 _OFTEN = 0.15  # a few tests that fail at this rate may all fail together by chance
+_TELLING = 0.8  # the probability of a known error
 _MOST_SUITES = 2  # that may fail as wholes in a part that does not count as a bulk failure
 
 
@@ -211,7 +212,7 @@ class Parts:
     def _add_if_unusual(self, trial: Trial, summary: PartSummary) -> None:
         features = self._trials.features(trial)
         known = self.known_errors.match(trial.error)
-        known = known if known and known.suggests in ("host", "card") else None
+        known = known if known and self._points_to_host(known, trial) else None
         if not (known or summary.is_hit):
             if features.continues and not features.has_peers:
                 summary.recurring.append(trial)
@@ -226,6 +227,18 @@ class Parts:
             not summary.known_error or known.probability > summary.known_error.probability
         ):
             summary.known_error = known
+
+    @staticmethod
+    def _points_to_host(known: KnownError, trial: Trial) -> bool:
+        """A doubtful error is the test's own if the test has lately had it on other hosts."""
+        if known.suggests not in ("host", "card"):
+            return False
+        trials, place = trial.history.trials, place_of(trial, trial.history.trials)
+        earlier = trials[max(0, place - parameters.TRIALS_READ) : place]
+        hosts = {
+            each.part.host for each in earlier if each.error.signature == trial.error.signature
+        }
+        return known.probability >= _TELLING or not hosts - {trial.part.host}
 
     def _fails_elsewhere(self, trial: Trial) -> bool:
         """Return whether it failed the same way on another host, with no pass in between."""
