@@ -30,6 +30,10 @@ class KnownError(Section):
         except re.error as error:
             raise ValueError(f"`match` is not a regular expression: {error}") from None
 
+    @property
+    def suggests_machine(self) -> bool:
+        return self.suggests in ("host", "card")
+
 
 class Judging(Section):
     """How much evidence the judge asks for."""

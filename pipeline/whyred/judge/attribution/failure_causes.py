@@ -12,7 +12,7 @@ from whyred.judge.attribution.run_causes import RunCauses, fit_of_error, run_cau
 from whyred.judge.detectors.broken import Breakage, breakage_of
 from whyred.judge.detectors.flaky import Flakiness, flakiness_at, has_shared_cause, typical_share
 from whyred.judge.detectors.host import host_episode_of
-from whyred.judge.history.lineage import code_key
+from whyred.judge.history.lineage import code_key, occasion_of
 from whyred.judge.history.trials import Trial
 from whyred.judge.signatures.signature import ErrorLine, error_of
 from whyred.judge.state import JudgeState
@@ -211,7 +211,7 @@ def _has_flaked_like_this(
             return True
         if not any(flake.error.has_message for flake in flakes):
             alike = flakes
-    occasions = {flake.part.change_name or flake.part.run for flake in alike}
+    occasions = {occasion_of(flake.part) for flake in alike}
     # One occasion will do where no change is at stake, or where the same code has passed.
     is_sure = trial.part.mainline or any(_is_cleared(state, each) for each in (trial, *alike))
     return len(occasions) >= (1 if is_sure and trial.failures[0].outcome != "crash" else 2)

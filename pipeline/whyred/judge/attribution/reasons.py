@@ -92,8 +92,8 @@ def _flaky(state: JudgeState, found: Attribution) -> Reason:
 def _host(state: JudgeState, found: Attribution) -> Reason:
     run, failure = found.run, found.failure
     subject = {"host": failure.part.host.name}
-    hint = f"its error suggests {run.known_error.name}" if run.known_error else ""
-    hint = hint if run.known_error and run.known_error.suggests in ("host", "card") else ""
+    known = run.known_error
+    hint = f"its error suggests {known.name}" if known and known.suggests_machine else ""
     if run.on_host and len(run.on_host.episode.red) > 1 and (2 * run.sick > run.host or hint):
         episode = run.on_host.episode
         if cards := episode.cards:

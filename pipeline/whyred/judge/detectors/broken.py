@@ -11,7 +11,7 @@ import numpy as np
 from whyred.judge import parameters
 from whyred.judge.detectors.change_points import Episode, Hit, find_episodes
 from whyred.judge.detectors.outage import is_in_outage
-from whyred.judge.history.lineage import mainline_commit
+from whyred.judge.history.lineage import mainline_commit, occasion_of
 from whyred.judge.history.trials import TestHistory, Trial, place_of
 from whyred.judge.history.windows import around
 from whyred.judge.state import JudgeState
@@ -262,7 +262,7 @@ def _hits(
         clean = place - places[index - 1] if index else 0
         if clean >= parameters.PASSES_TO_RECOVER:
             counted.clear()
-        occasion = trial.part.change_name or trial.part.run
+        occasion = occasion_of(trial.part)
         weight = 0.0 if occasion in counted else _weight(state, trial, _rate(starts, place, passes))
         counted.add(occasion)
         hits.append(Hit(trial, weight, clean))

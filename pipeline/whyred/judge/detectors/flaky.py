@@ -40,17 +40,16 @@ def is_flake(state: JudgeState, trial: Trial) -> bool:
 
 def may_be_flake(state: JudgeState, trial: Trial) -> bool:
     """A cheap check. A change's failure is no flake until the same code has passed."""
-    in_bulk = trial.part in state.parts.in_bulk
-    if in_bulk and state.parts.summary(trial.part).is_hit:
+    if state.parts.is_hit(trial.part):
         return False
-    features = state.trials.features(trial)
+    features, in_bulk = state.trials.features(trial), trial.part in state.parts.in_bulk
     return not (in_bulk and features.continues) and (features.cleared or trial.part.mainline)
 
 
 def has_shared_cause(state: JudgeState, trial: Trial) -> bool:
     """Return whether the trial failed along with its run, its host, its change or the fleet."""
     return (
-        (trial.part in state.parts.in_bulk and state.parts.summary(trial.part).is_hit)
+        state.parts.is_hit(trial.part)
         or trial.failures[0] in state.claims.poisoned
         or is_in_outage(state, trial)
         or is_on_sick_host(state, trial)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from whyred.judge import parameters
 from whyred.judge.detectors.change_points import Episode, Hit, find_episodes, find_support
-from whyred.judge.history.lineage import source
+from whyred.judge.history.lineage import occasion_of, source
 from whyred.judge.history.timeline import OnPlatform
 from whyred.judge.history.trials import TestHistory, Trial, name_order
 from whyred.judge.signatures.signature import error_of
@@ -55,7 +55,7 @@ def is_in_outage(state: JudgeState, trial: Trial) -> bool:
 
 
 def bulk_outage_of(state: JudgeState, part: RunPart) -> OutageAt | None:
-    if part not in state.parts.in_bulk or not state.parts.summary(part).is_hit:
+    if not state.parts.is_hit(part):
         return None
     lines = (None, OnPlatform(part.platform))
     found = (bulk_outages(state, line, part)[part] for line in lines)
@@ -79,7 +79,7 @@ def error_outage_of(state: JudgeState, part: RunPart, signature: str) -> OutageA
     if not error.has_message and first.history.job is None:
         return None
     known = state.parts.known_errors.match(error)
-    if known and known.suggests in ("host", "card") and known.probability > 0.5:
+    if known and known.suggests_machine and known.probability > 0.5:
         return None
     detect = partial(_with_error, state, signature)
     return state.windows.judge(signature, part, parameters.SIGNATURE_WINDOW, detect).get(part)
@@ -95,7 +95,7 @@ def _in_bulk(state: JudgeState, parts: list[RunPart]) -> dict[RunPart, OutageAt]
     clean, last_spared = 0.0, -1
     past: dict[Host, list[int]] = {}  # the places of its parts, or -1 for those that were spared
     for place, part in enumerate(parts):
-        is_hit = part in state.parts.in_bulk and state.parts.summary(part).is_hit
+        is_hit = state.parts.is_hit(part)
         own = past.setdefault(part.host, [])
         if is_hit:
             # A host that failed while others passed is sick, and would fail in any case.
@@ -236,7 +236,7 @@ def _on_good_code(state: JudgeState, trials: list[Trial], is_networks: bool) -> 
             and previous.part.host is not part.host
             and (part.mainline or source(previous.part) != source(part))
         ):
-            witnesses[key].add(part.change_name or part.run)
+            witnesses[key].add(occasion_of(part))
         if part.mainline and not features.retried:
             on_mainline.add(key)
     shown = {key for key, occasions in witnesses.items() if len(occasions) > 1}
@@ -281,7 +281,7 @@ def _is_surge(state: JudgeState, signature: str, trials: list[Trial]) -> bool:
     spread = (
         len({trial.history for trial in fresh}),
         len({trial.part.host for trial in fresh}),
-        len({trial.part.change_name or trial.part.run for trial in fresh}),
+        len({occasion_of(trial.part) for trial in fresh}),
     )
     if min(spread) < parameters.SURGE_HOSTS:
         return False

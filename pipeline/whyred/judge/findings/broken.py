@@ -29,7 +29,6 @@ _KEPT_EXACT = 100
 
 
 class TestBroken(Reporter):
-    __test__ = False  # not for pytest to collect
     name = "test_broken"
     kinds: tuple[str, ...] = (name,)
 

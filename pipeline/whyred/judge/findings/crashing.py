@@ -10,6 +10,7 @@ from whyred.judge.findings.evidence import count
 from whyred.judge.findings.lifecycle import Observation
 from whyred.judge.findings.reporter import Reporter
 from whyred.judge.findings.wakeups import Wakeups
+from whyred.judge.history.lineage import occasion_of
 from whyred.judge.state import JudgeState
 from whyred.store.entities import Failure, Test
 from whyred.store.expiry import Expired
@@ -22,7 +23,6 @@ _CLEAN_RECORD = 10  # results
 class TestCrashing(Reporter):
     """A finding takes crashes on two occasions, or one on mainline in a test with few results."""
 
-    __test__ = False  # not for pytest to collect
     name = KIND
     kinds = (KIND,)
 
@@ -52,7 +52,7 @@ class TestCrashing(Reporter):
         state = self.state
         crashes = [crash for crash in self._crashes.get(test, []) if _is_own(state, crash)]
         trials = int(state.indexes.test_trials[test.id])
-        occasions = len({crash.part.change_name or crash.part.run for crash in crashes})
+        occasions = len({occasion_of(crash.part) for crash in crashes})
         unblemished = trials >= _CLEAN_RECORD or not all(crash.part.mainline for crash in crashes)
         if occasions < (2 if unblemished else 1):
             if len(crashes) < len(self._crashes.get(test, [])):

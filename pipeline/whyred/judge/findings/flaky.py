@@ -15,6 +15,7 @@ from whyred.judge.findings.fix_proof import fix_proof
 from whyred.judge.findings.lifecycle import Observation
 from whyred.judge.findings.reporter import Reporter
 from whyred.judge.findings.wakeups import Wakeups
+from whyred.judge.history.lineage import occasion_of
 from whyred.judge.history.timeline import OnPlatform
 from whyred.judge.history.trials import Passes, TestHistory, Trial, name_order
 from whyred.judge.state import JudgeState
@@ -44,7 +45,6 @@ class _Settled(NamedTuple):
 
 
 class TestFlaky(Reporter):
-    __test__ = False  # not for pytest to collect
     name = KIND
     kinds = (KIND,)
 
@@ -207,7 +207,7 @@ def _is_flaky(state: JudgeState, history: TestHistory) -> bool:
     for flake in flakes:
         part, features = flake.part, state.trials.features(flake)
         if features.cleared:
-            occasions[part.change_name or part.run] = 1
+            occasions[occasion_of(part)] = 1
         else:
             occasions[part.commit or part.run] = parameters.UNPROVEN_FLAKE
     trials = len(state.trials.passes(history)) + len(flakes)

@@ -13,6 +13,8 @@ class Reporter:
     is never called again.
     """
 
+    __test__ = False  # pytest is not to collect the subclasses that are named Test…
+
     name: str
     """Names it in logs and metrics. It is the kind of its findings."""
 

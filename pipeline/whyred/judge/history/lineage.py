@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from whyred.store.arrays import Array, grown
-from whyred.store.entities import RunPart
+from whyred.store.entities import Run, RunPart
 from whyred.store.results import ResultStore
 
 # Texts are held as hashes, which are only compared.
@@ -19,6 +19,11 @@ _COLUMNS = np.dtype(
 def source(part: RunPart) -> str:
     """Return the change, commit or run. Parts that share it are not independent evidence."""
     return part.change_name or part.commit or part.run.name
+
+
+def occasion_of(part: RunPart) -> str | Run:
+    """Return what counts once as evidence: a change with all of its runs, or one mainline run."""
+    return part.change_name or part.run
 
 
 def mainline_commit(part: RunPart) -> str:

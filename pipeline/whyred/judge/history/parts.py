@@ -96,6 +96,10 @@ class Parts:
             self._summaries[part] = self._summarize(part)
         return self._summaries[part]
 
+    def is_hit(self, part: RunPart) -> bool:
+        """Return its summary's `is_hit`. Only a part that failed in bulk is summarized for it."""
+        return part in self.in_bulk and self.summary(part).is_hit
+
     def notice(self, parts: list[RunPart], changed: dict[Trial, Features | None]) -> float:
         """Return the start of the earliest part whose summary or features may have changed."""
         stale = {*parts, *(trial.part for trial in changed)}
@@ -231,14 +235,12 @@ class Parts:
     @staticmethod
     def _points_to_host(known: KnownError, trial: Trial) -> bool:
         """A doubtful error is the test's own if the test has lately had it on other hosts."""
-        if known.suggests not in ("host", "card"):
+        if not known.suggests_machine:
             return False
-        trials, place = trial.history.trials, place_of(trial, trial.history.trials)
-        earlier = trials[max(0, place - parameters.TRIALS_READ) : place]
-        hosts = {
-            each.part.host for each in earlier if each.error.signature == trial.error.signature
-        }
-        return known.probability >= _TELLING or not hosts - {trial.part.host}
+        return known.probability >= _TELLING or not any(
+            each.error.signature == trial.error.signature and each.part.host is not trial.part.host
+            for each in trial.history.before(trial, parameters.TRIALS_READ)
+        )
 
     def _fails_elsewhere(self, trial: Trial) -> bool:
         """Return whether it failed the same way on another host, with no pass in between."""
@@ -282,8 +284,7 @@ class Parts:
         This host's own failures are left out if the test has peers, since the host may be sick.
         """
         features, trials = self._trials.features(trial), trial.history.trials
-        place = place_of(trial, trials)
-        earlier = trials[max(0, place - parameters.TRIALS_READ) : place]
+        earlier = trial.history.before(trial, parameters.TRIALS_READ)
         starts = {True: 0.0, False: 0.0}  # by whether they are in its lane
         for other in earlier:
             part, its = other.part, self._trials.features(other)
@@ -293,7 +294,7 @@ class Parts:
                 same = other.error.signature == trial.error.signature
                 starts[other.lane == trial.lane] += 1 if same else parameters.OTHER_SIGNATURE
         anywhere = features.passes_anywhere
-        if place > len(earlier):
+        if earlier and earlier[0] is not trials[0]:
             anywhere -= self._trials.features(earlier[0]).passes_anywhere
         in_lane = features.passes * anywhere / max(features.passes_anywhere, 1)
         return max(

@@ -135,6 +135,10 @@ class TestHistory:
         """Its keys in a finding."""
         return self.test.subject if self.job is None else {"job": self.job}
 
+    def before(self, trial: Trial, most: int) -> list[Trial]:
+        place = place_of(trial, self.trials)
+        return self.trials[max(0, place - most) : place]
+
     def near(self, trial: Trial, most: int) -> list[Trial]:
         """Return the trial, and at most so many on each side of it."""
         place = place_of(trial, self.trials)

@@ -38,7 +38,7 @@ class KnownErrors:
         if entry := self._match_line(error.text):
             return entry
         others = filter(None, map(self._match_line, error.others))
-        return next((each for each in others if each.suggests in ("host", "card")), None)
+        return next((each for each in others if each.suggests_machine), None)
 
     def _match_line(self, line: str) -> KnownError | None:
         if own := next((entry for pattern, entry in self._own if pattern.search(line)), None):

@@ -40,7 +40,6 @@ class Durations(NamedTuple):
 
 
 class TestSlow(Reporter):
-    __test__ = False  # not for pytest to collect
     name = KIND
     kinds = (KIND,)
 
