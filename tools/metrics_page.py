@@ -9,6 +9,7 @@ MARK = "<!-- `make generate` writes the rest of this page. -->\n"
 _HEADINGS: dict[MetricGroup, str] = {
     "process": "From every process",
     "findings": "Findings, from `whyred serve`",
+    "actions": "Actions, from a `whyred serve` that has any set up",
     "windows": "Windows, from the process that owns the project",
 }
 

@@ -9,11 +9,11 @@ from markdown_it import MarkdownIt
 
 from tests.support.answers import HOSTILE, ask, raise_finding, whole_run
 from tests.support.causes import failure, judged
-from whyred.cli.printing.document import Document, DocumentSection, Item
-from whyred.cli.printing.explanations import explain_change, explain_run
-from whyred.cli.printing.markdown import to_markdown
-from whyred.cli.printing.terminal import print_text
 from whyred.events.text import printable
+from whyred.printing.document import Document, DocumentSection, Item
+from whyred.printing.explanations import explain_change, explain_run
+from whyred.printing.markdown import to_markdown
+from whyred.printing.terminal import print_text
 
 SERVER = "https://whyred.example"
 MARKUP = [*"`*_[]()<>&|~\\#!-+=:/@.1a \n\t$", "```", "1. ", "<b>", "&amp;", "http://a.b", "---"]

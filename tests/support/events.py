@@ -5,6 +5,7 @@ import random
 import orjson
 
 from whyred.checkpoint.batches import encode_records
+from whyred.control.state import ControlState
 from whyred.events.times import DAY
 from whyred.settings import Settings
 from whyred.stages.dedup.stage import DedupStage
@@ -80,17 +81,17 @@ class Stages:
 
     def __init__(self, settings=None):
         self.settings = settings or Settings()
-        self.now = NOW
+        self.now, self.control = NOW, ControlState()
         self.results, self.evidence = [], []
         self.dedup_store, self.judge_store = Store(), Store()
         self.crash_dedup_stage()
         self.crash_judge_stage()
 
     def crash_dedup_stage(self):
-        self.dedup_stage = self.dedup_store.load(DedupStage(self.settings))
+        self.dedup_stage = self.dedup_store.load(DedupStage(self.settings, control=self.control))
 
     def crash_judge_stage(self):
-        self.judge_stage = self.judge_store.load(JudgeStage(self.settings))
+        self.judge_stage = self.judge_store.load(JudgeStage(self.settings, self.control))
 
     def send(self, events):
         self.results.append(Record(len(self.results), b"\n".join(lines(events)), self.now))

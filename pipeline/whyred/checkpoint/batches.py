@@ -54,13 +54,14 @@ class _Tables(Struct, rename={"parts": "legs", "slots": "lanes"}):
     part_ends: list[PartKey] = []
 
 
-class _StoredBatch(Struct):
+class _StoredBatch(Struct, omit_defaults=True):
     project: str
     source: int
     count: int
     columns: dict[str, _Column]
     repeat_count: int  # of duplicates, whose column is "repeats"
     tables: bytes  # deflated
+    epoch: int = 0
 
 
 class _StoredDetails(Struct):
@@ -123,7 +124,8 @@ def _halves(batch: Batch) -> tuple[Batch, Batch]:
     """Names go ahead of the rows that need them."""
     places = np.sort(batch.positions())
     if batch.names and len(places):
-        return Batch(batch.project, batch.source, names=batch.names), replace(batch, names={})
+        first = Batch(batch.project, batch.source, names=batch.names, epoch=batch.epoch)
+        return first, replace(batch, names={})
     if batch.names:
         names = list(batch.names.items())
         cut = len(names) // 2
@@ -139,8 +141,9 @@ def _stored(batch: Batch) -> _StoredBatch:
     ends = [part[_FIRST_FIELDS:] for part in batch.parts]
     tables = _Tables(starts, batch.slots, batch.names, details, batch.notices, ends)
     deflated = zlib.compress(msgspec.msgpack.encode(tables), 1)
+    count, duplicates = len(batch.rows), len(batch.duplicates)
     return _StoredBatch(
-        batch.project, batch.source, len(batch.rows), columns, len(batch.duplicates), deflated
+        batch.project, batch.source, count, columns, duplicates, deflated, batch.epoch
     )
 
 
@@ -160,6 +163,7 @@ def _batch(stored: _StoredBatch) -> Batch:
         names=tables.names,
         duplicates=_unpack(stored.columns["repeats"], stored.repeat_count).astype(np.int64),
         notices=tables.notices,
+        epoch=stored.epoch,
     )
 
 

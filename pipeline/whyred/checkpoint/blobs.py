@@ -15,7 +15,8 @@ class Checkpoint(NamedTuple):
     """What changed since the last checkpoint. A driver stores all of it or none.
 
     To restore a stage, give it the newest head and every blob that was added and not removed,
-    in the order of their ids. A blob may be larger than a Kafka record.
+    in the order of their ids. A blob may be larger than a Kafka record, and `added` may have a new
+    blob for an id that is stored already.
     """
 
     head: bytes
@@ -37,11 +38,12 @@ class BlobStore:
         self.next_id = 0
         self.version = FIRST_VERSION
         self._unwritten: dict[int, Callable[[], bytes]] = {}
+        self._replaced: dict[int, bytes] = {}
         self._removed: list[int] = []
 
     @property
     def changed(self) -> bool:
-        return bool(self._unwritten or self._removed)
+        return bool(self._unwritten or self._replaced or self._removed)
 
     def put(self, encode: Callable[[], bytes], version: int = FIRST_VERSION) -> int:
         self.version = max(self.version, version)
@@ -49,14 +51,19 @@ class BlobStore:
         self.next_id += 1
         return self.next_id - 1
 
+    def replace(self, blobs: dict[int, bytes]) -> None:
+        """Give restored blobs other contents, in the first checkpoint after the restore."""
+        self._replaced |= blobs
+
     def remove(self, blob_id: int) -> None:
+        self._replaced.pop(blob_id, None)
         if self._unwritten.pop(blob_id, None) is None:
             self._removed.append(blob_id)
 
     def checkpoint(self, head: bytes) -> Checkpoint:
         added = {blob_id: encode() for blob_id, encode in self._unwritten.items()}
-        checkpoint = Checkpoint(head, added, self._removed)
-        self._unwritten, self._removed = {}, []
+        checkpoint = Checkpoint(head, self._replaced | added, self._removed)
+        self._unwritten, self._replaced, self._removed = {}, {}, []
         return checkpoint
 
 

@@ -3,6 +3,7 @@
 import math
 import zlib
 from collections.abc import Sequence
+from functools import partial
 
 import msgspec
 from msgspec import Struct
@@ -28,10 +29,15 @@ def decode_findings(blob: bytes) -> tuple[str, FindingChanges]:
     return stored.project, changes
 
 
+def encode_findings(project: str, changes: FindingChanges) -> bytes:
+    deflated = zlib.compress(msgspec.msgpack.encode(changes), 1)
+    return seal(BlobKind.FINDINGS, _FindingsBlob(project, deflated))
+
+
 class StoredFindings:
     def __init__(self, project: str, blob_store: BlobStore) -> None:
-        self._project = project
-        self._log = DeltaLog(blob_store, _merge_changes, self._encode, len, math.inf)
+        encode = partial(encode_findings, project)
+        self._log = DeltaLog(blob_store, _merge_changes, encode, len, math.inf)
 
     def add(self, changes: dict[str, Finding | None], live: dict[str, Finding]) -> None:
         """Append the changes, or write the live findings afresh once most entries are stale."""
@@ -59,10 +65,6 @@ class StoredFindings:
 
     def _latest(self) -> FindingChanges:
         return _merge_changes([delta.value for delta in self._log.deltas])
-
-    def _encode(self, changes: FindingChanges) -> bytes:
-        deflated = zlib.compress(msgspec.msgpack.encode(changes), 1)
-        return seal(BlobKind.FINDINGS, _FindingsBlob(self._project, deflated))
 
 
 def _merge_changes(deltas: Sequence[FindingChanges]) -> FindingChanges:

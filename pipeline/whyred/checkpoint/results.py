@@ -42,7 +42,7 @@ class StoredSummary(Struct):
     contents: bytes  # deflated
 
 
-class _SummaryContents(Struct):
+class SummaryContents(Struct):
     groups: bytes
     tests: StoredMasks
     parts: list[PartKey]
@@ -52,6 +52,15 @@ class _SummaryContents(Struct):
 
 def decode_summary(blob: bytes) -> StoredSummary:
     return unseal(blob, BlobKind.SUMMARY, StoredSummary)
+
+
+def contents_of(stored: StoredSummary) -> SummaryContents:
+    return msgspec.msgpack.decode(zlib.decompress(stored.contents), type=SummaryContents)
+
+
+def encode_summary(project: str, is_trusted: bool, contents: SummaryContents) -> bytes:
+    deflated = zlib.compress(msgspec.msgpack.encode(contents), 1)
+    return seal(BlobKind.SUMMARY, StoredSummary(project, is_trusted, deflated), VERSION)
 
 
 class _FullBatch(NamedTuple):
@@ -105,7 +114,7 @@ class StoredResults:
         self._newest[blob_id] = newest
 
     def adopt_summary(self, blob_id: int, stored: StoredSummary) -> Summary:
-        contents = msgspec.msgpack.decode(zlib.decompress(stored.contents), type=_SummaryContents)
+        contents = contents_of(stored)
         self.adopt_blob(blob_id, newest := max(contents.last_times))
         groups, tests = (
             np.frombuffer(contents.groups, GROUP),
@@ -132,8 +141,8 @@ class StoredResults:
         self._blob_store.version = VERSION
         for is_trusted, summary in summaries.items():
             tests = self.sets.store(summary.tests, summary.newest)
-            contents = _SummaryContents(summary.groups.tobytes(), tests, *summary[2:])
-            encode = partial(self._encode_summary, is_trusted, contents)
+            contents = SummaryContents(summary.groups.tobytes(), tests, *summary[2:])
+            encode = partial(encode_summary, self._project, is_trusted, contents)
             self._newest[self._blob_store.put(encode, VERSION)] = summary.newest
 
     def expire(self, horizon: float = math.inf) -> None:
@@ -155,10 +164,6 @@ class StoredResults:
         if rows_blob is not None:
             self._newest[rows_blob] = newest
         self._unsummarized.append(_FullBatch(blob_id, rows_blob, self._ends))
-
-    def _encode_summary(self, is_trusted: bool, contents: _SummaryContents) -> bytes:
-        deflated = zlib.compress(msgspec.msgpack.encode(contents), 1)
-        return seal(BlobKind.SUMMARY, StoredSummary(self._project, is_trusted, deflated), VERSION)
 
 
 def newest_of(batch: Batch) -> float:

@@ -11,8 +11,8 @@ from whyred.cluster.dead_letters import list_dead_letters, replay_dead_letters
 from whyred.events.limits import shorten
 from whyred.events.text import printable
 from whyred.events.times import format_time
+from whyred.printing.wording import counted
 from whyred.settings import Settings
-from whyred.web.wording import counted
 
 _SHOWN_CHARACTERS = 200
 

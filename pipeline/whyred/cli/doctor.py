@@ -11,13 +11,13 @@ import click
 from whyred.cli.delivery import spool_option, to_option, wait_option
 from whyred.events.errors import WhyredError
 from whyred.events.text import printable
+from whyred.printing.wording import counted
 from whyred.runner.context import devices
 from whyred.runner.context.job import VARIABLES, Context, detect_context
 from whyred.runner.context.ranks import Rank, detect_rank
 from whyred.runner.delivery.http import get_json
 from whyred.runner.delivery.spool import Spool, count_waiting
 from whyred.runner.delivery.transport import is_kafka, open_transport
-from whyred.web.wording import counted
 
 _WAIT_SECONDS = 10
 

@@ -6,9 +6,9 @@ import click
 from click.core import ParameterSource
 
 from whyred.cli.delivery import say, spool_option, to_option, wait_option
+from whyred.printing.wording import counted
 from whyred.runner.delivery.spool import Spool
 from whyred.runner.delivery.uploader import COMMAND_WAIT, flush, wait_policy
-from whyred.web.wording import counted
 
 
 @click.command()

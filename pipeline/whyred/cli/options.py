@@ -18,6 +18,19 @@ def option(flag: str, *names: str, **attributes: Any) -> Callable[[Command], Com
     return click.option(flag, *names, show_envvar=True, **attributes)
 
 
+def server_option(command: Command) -> Command:
+    """Passes the command `server`, for one that needs the server's API."""
+    return option(
+        "--to",
+        "server",
+        envvar=["WHYRED_URL", "WHYRED_TO"],
+        default="http://127.0.0.1:8470",
+        show_default=True,
+        metavar="URL",
+        help="The server to ask. Its token comes from WHYRED_TOKEN.",
+    )(command)
+
+
 def _load(_context: click.Context, _option: click.Parameter, path: Path | None) -> Settings:
     return load_settings(path)
 

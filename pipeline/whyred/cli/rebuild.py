@@ -10,8 +10,8 @@ from whyred.cli.stores import store_options
 from whyred.cluster.rebuild import rebuild as rebuild_topics
 from whyred.embedded.database import FILE_NAME, DamagedRecord
 from whyred.embedded.rebuild import rebuild as rebuild_folder
+from whyred.printing.wording import counted
 from whyred.settings import Settings
-from whyred.web.wording import counted
 
 
 @click.command()

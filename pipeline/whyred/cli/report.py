@@ -40,8 +40,8 @@ def command(inputs: Inputs, as_json: bool, html: Path | None, settings: Settings
         click.echo(msgspec.json.encode(report))
     elif report.results or not inputs.exit_status:
         # Imported here, like the pages below, so that --json starts sooner.
-        from whyred.cli.printing.explanations import explain_report
-        from whyred.cli.printing.terminal import print_text
+        from whyred.printing.explanations import explain_report
+        from whyred.printing.terminal import print_text
 
         print_text(explain_report(msgspec.to_builtins(report)))
     if html:

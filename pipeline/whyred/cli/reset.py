@@ -5,11 +5,12 @@ from contextlib import closing
 
 import click
 
+from whyred.cli import overruling
 from whyred.cli.delivery import to_option
 from whyred.cli.options import option
+from whyred.control.requests import ResetRequest
 from whyred.events.errors import NotFoundError, UnavailableError, WhyredError
 from whyred.events.text import printable
-from whyred.events.times import HOUR, parse_time
 from whyred.events.wire import encode_event, event_from_fields
 from whyred.runner.delivery.http import get_json
 from whyred.runner.delivery.transport import is_kafka, open_transport
@@ -27,11 +28,50 @@ _TIMEOUT_SECONDS = 30
     multiple=True,
     help="May be repeated.  [default: every project that knows the host]",
 )
-def command(server: str, host: str, device: str, projects: tuple[str, ...]) -> None:
-    """Say that a host or a card was repaired: its old failures no longer count against it."""
-    clocks = _clocks(server, host, projects)
-    fields = {"type": "reset", "host": host, "device": device}
-    resets = [event_from_fields(fields | {"project": p, "time": t}) for p, t in clocks.items()]
+@overruling.reason_option(required=False)
+@overruling.span_option(ResetRequest)
+@overruling.author_option
+def command(
+    server: str, host: str, device: str, projects: tuple[str, ...], **signed: str | None
+) -> None:
+    """Say that a host or a card was repaired: its old failures no longer count against it.
+
+    With a kafka:// URL it sends a `reset` event, which is not checked or listed, and is final.
+    """
+    if is_kafka(server):
+        _send_events(server, host, device, projects)
+    else:
+        projects = _overrule(server, projects, {"host": host, "device": device, **signed})
+    subject = f"card {device} of {host}" if device else host
+    click.echo(printable(f"Reset {subject} in {', '.join(projects)}."))
+
+
+def _overrule(
+    server: str, named: tuple[str, ...], fields: dict[str, str | None]
+) -> tuple[str, ...]:
+    """Return the projects in which it was reset."""
+    done: list[str] = []
+    refusals: list[WhyredError] = []
+    for project in named or get_json(server, "/api/v1/projects")["projects"]:
+        try:
+            overruling.send(server, "reset", _TIMEOUT_SECONDS, project=project, **fields)
+            done.append(project)
+        except NotFoundError as error:
+            if named:
+                raise
+            refusals.append(error)
+    if not done:
+        # A card that a known host lacks says more than a host that another project lacks.
+        refusals.sort(key=lambda error: "has no card" not in str(error))
+        raise refusals[0] if refusals else NotFoundError("no project has any results")
+    return tuple(done)
+
+
+def _send_events(server: str, host: str, device: str, projects: tuple[str, ...]) -> None:
+    if not projects:
+        raise click.UsageError("a kafka:// URL needs --project")
+    fields = {"type": "reset", "host": host, "device": device, "time": time.time()}
+    resets = [event_from_fields(fields | {"project": project}) for project in projects]
     with closing(open_transport(server, None, _TIMEOUT_SECONDS)) as transport:
         try:
             rejected = transport.send([encode_event(reset) for reset in resets])
@@ -39,39 +79,3 @@ def command(server: str, host: str, device: str, projects: tuple[str, ...]) -> N
             raise WhyredError(f"the reset was not delivered: {error}") from None
     if rejected.lines:
         raise WhyredError(f"the reset was refused: {rejected.reason}")
-    subject = f"card {device} of {host}" if device else host
-    click.echo(printable(f"Reset {subject} in {', '.join(clocks)}."))
-
-
-def _clocks(server: str, host: str, projects: tuple[str, ...]) -> dict[str, float]:
-    """Return the time to give the reset in each project."""
-    if not is_kafka(server):
-        try:
-            return _ask_for_clocks(server, host, projects)
-        except (NotFoundError, UnavailableError):
-            raise
-        except WhyredError:
-            # A token that may only write can still reset a project that it names.
-            if not projects:
-                raise
-    if not projects:
-        raise click.UsageError("a kafka:// URL needs --project")
-    return dict.fromkeys(projects, time.time())
-
-
-def _ask_for_clocks(server: str, host: str, projects: tuple[str, ...]) -> dict[str, float]:
-    clocks = {}
-    for project in projects or get_json(server, "/api/v1/projects")["projects"]:
-        try:
-            answer = get_json(server, "/api/v1/host", {"project": project, "host": host})
-        except NotFoundError:
-            if projects:
-                raise
-            continue
-        # A project that is fed old logs lives in their time, and a reset dated today would
-        # excuse the host until then.
-        now, clock = time.time(), parse_time(answer["clock"])
-        clocks[project] = clock if clock < now - HOUR else max(now, clock)
-    if not clocks:
-        raise NotFoundError(f"no project has results from the host {host!r}")
-    return clocks

@@ -16,6 +16,7 @@ from whyred.events.errors import WhyredError
 from whyred.events.model import Event
 from whyred.events.text import printable
 from whyred.events.times import HOUR
+from whyred.printing.wording import counted
 from whyred.readers.options import FILLS
 from whyred.readers.reading import read_stream
 from whyred.runner.context.git import commit_time
@@ -24,7 +25,6 @@ from whyred.runner.delivery.spool import Spool
 from whyred.runner.delivery.uploader import COMMAND_WAIT, wait_policy
 from whyred.runner.send.sender import FileSender
 from whyred.runner.send.tail import LogTail
-from whyred.web.wording import counted
 
 
 @click.command()

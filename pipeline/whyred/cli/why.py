@@ -9,13 +9,13 @@ from click.core import ParameterSource
 
 from whyred.cli.asking import Asker, runs_in, wait_for
 from whyred.cli.delivery import say
-from whyred.cli.options import option
-from whyred.cli.printing.explanations import explain
-from whyred.cli.printing.markdown import to_markdown
-from whyred.cli.printing.terminal import print_text
+from whyred.cli.options import option, server_option
 from whyred.events.errors import WhyredError
 from whyred.events.finding import Json
 from whyred.events.text import printable
+from whyred.printing.explanations import explain
+from whyred.printing.markdown import to_markdown
+from whyred.printing.terminal import print_text
 from whyred.runner.context.job import Context, detect_context
 
 _GATE_STATUS = {"pass": 0, "rerun": 3}
@@ -44,15 +44,7 @@ def _status(_context: click.Context, _parameter: click.Parameter, text: str | No
 @option("--change", metavar="N", help="Explain this change's newest push instead of a run.")
 @option("--commit", metavar="SHA", help="With --change: explain this head or merge, and no other.")
 @option("--project", help="The project.  [default: this CI job's, or the server's only one]")
-@option(
-    "--to",
-    "server",
-    envvar=["WHYRED_URL", "WHYRED_TO"],
-    default="http://127.0.0.1:8470",
-    show_default=True,
-    metavar="URL",
-    help="The server to ask. Its token comes from WHYRED_TOKEN.",
-)
+@server_option
 @option("--json", "as_json", is_flag=True, help="Print the server's answer.")
 @option("--markdown", is_flag=True, help="Print a job summary or a pull request comment.")
 @option("--retry-list", is_flag=True, help="Print only the tests that are worth a retry.")

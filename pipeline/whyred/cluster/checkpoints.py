@@ -182,6 +182,8 @@ class Changelog:
         entries: list[Entry] = []
         for blob_id, blob in checkpoint.added.items():
             parts = self._split(blob)
+            if blob_id in self._blobs:  # from an earlier generation, so its keys differ
+                self._garbage += blob_keys(blob_id, self._blobs[blob_id])
             self._blobs[blob_id] = BlobLocation(self.generation, len(parts))
             entries += map(Entry, blob_keys(blob_id, self._blobs[blob_id]), parts)
         for blob_id in checkpoint.removed:

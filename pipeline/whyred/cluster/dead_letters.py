@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from whyred.cluster.control_topic import ControlTopic
 from whyred.cluster.log import Brokers, Log
 from whyred.cluster.stored import Stored, decode, encode
 from whyred.events.errors import WhyredError
@@ -57,9 +58,14 @@ def entry_for(dead: DeadLetter, partition: int, arrived: float) -> Entry:
 
 
 async def list_dead_letters(servers: str, settings: Settings) -> list[DeadLetterRecord]:
-    """Return those that were not replayed, oldest first."""
+    """Return those that were not replayed, oldest first, with every purged text masked."""
     async with Brokers(servers, settings.kafka) as brokers:
-        return await _read(await _existing_log(brokers))
+        letters = await _read(await _existing_log(brokers))
+    control = ControlTopic(servers, settings)
+    await control.open("")
+    for purges in control.state.purges.values():
+        letters = list(map(purges.masked_struct, letters))
+    return letters
 
 
 async def replay_dead_letters(servers: str, settings: Settings) -> Replayed:

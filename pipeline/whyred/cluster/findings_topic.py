@@ -164,12 +164,21 @@ class FindingsConsumer:
         self._servers, self._settings = servers, settings
         self._topic = Topics.of(settings).findings
         self._views: list[FindingsView] | None = None
+        self._waiting: list[asyncio.Event] = []
 
     def snapshots(self) -> list[Snapshot]:
         """Return one for each partition. Raises UnavailableError until it has caught up."""
         if self._views is None:
             raise UnavailableError(_CATCHING_UP)
         return [view.current for view in self._views]
+
+    async def catch_up(self) -> None:
+        """Wait until it has all that was published before. Raises UnavailableError."""
+        self._waiting.append(caught_up := asyncio.Event())
+        try:
+            await asyncio.wait_for(caught_up.wait(), _TIMEOUT_SECONDS)
+        except TimeoutError:
+            raise UnavailableError(_CATCHING_UP) from None
 
     async def run(self) -> None:
         """Follow the topic until cancelled, and connect again after each error."""
@@ -195,7 +204,11 @@ class FindingsConsumer:
         consumer.assign(tps)
         behind = await consumer.end_offsets(tps)
         checked = time.monotonic()
+        waiting: list[asyncio.Event] = []
         while True:
+            if self._waiting:
+                waiting, self._waiting = waiting + self._waiting, []
+                behind = await consumer.end_offsets(tps)
             for tp, records in (await consumer.getmany(timeout_ms=250)).items():
                 views[tp.partition].absorb(records)
             async with asyncio.timeout(_TIMEOUT_SECONDS):
@@ -208,6 +221,8 @@ class FindingsConsumer:
                     checked = time.monotonic()
             if not behind:
                 self._views, self.trouble = views, None
+                while waiting:
+                    waiting.pop().set()
 
     async def _describe(self, admin: Admin) -> TopicDescription:
         if topic := (await admin.describe([self._topic])).get(self._topic):

@@ -66,10 +66,13 @@ class Brokers:
 
 
 @asynccontextmanager
-async def consuming(servers: str, settings: Kafka) -> AsyncIterator[AIOKafkaConsumer]:
-    """Start a consumer with no group. Within the block, Kafka's errors become UnavailableError."""
+async def consuming(
+    servers: str, settings: Kafka, **options: object
+) -> AsyncIterator[AIOKafkaConsumer]:
+    """Start a consumer. Within the block, Kafka's errors become UnavailableError."""
     consumer = AIOKafkaConsumer(
         **client_options(servers, settings),
+        **options,
         auto_offset_reset="earliest",
         max_partition_fetch_bytes=_FETCH_BYTES,
         fetch_max_wait_ms=250,

@@ -16,6 +16,7 @@ from typing import ClassVar
 
 from whyred.checkpoint.batches import encode_records
 from whyred.cluster.checkpoints import Changelog, RecoveredCheckpoint
+from whyred.cluster.control_topic import ControlTopic
 from whyred.cluster.dead_letters import entry_for
 from whyred.cluster.findings_topic import FindingsWriter
 from whyred.cluster.log import Brokers, Fetched
@@ -47,6 +48,7 @@ class WorkerContext:
     topics: Topics
     brokers: Brokers
     layout: LayoutTopic
+    control: ControlTopic
     instruments: Instruments
     watchdog: Watchdog
     restorer: Executor
@@ -116,7 +118,10 @@ class Partition(ABC):
 
     @abstractmethod
     async def run_timers(self) -> None:
-        """Do the periodic work, such as checkpoints, until cancelled. Raises FencedError."""
+        """Do the periodic work, such as checkpoints, until cancelled. Raises FencedError.
+
+        It returns if the state must be restored from its checkpoint again.
+        """
 
     async def _begin(self) -> None:
         """Store a first checkpoint, which confirms the claim and deletes what others left."""
@@ -160,7 +165,8 @@ class DedupPartition(Partition):
 
     def __init__(self, context: WorkerContext, partition: int) -> None:
         super().__init__(context, partition, context.topics.results, context.topics.test_changelog)
-        self.stage = DedupStage(context.settings, partition, context.layout.partitions)
+        partitions, control = context.layout.partitions, context.control.state
+        self.stage = DedupStage(context.settings, partition, partitions, control)
         self._delivery: asyncio.Task[None] | None = None
 
     async def run_timers(self) -> None:
@@ -238,7 +244,7 @@ class JudgePartition(Partition):
         super().__init__(
             context, partition, context.topics.evidence, context.topics.fleet_changelog
         )
-        self.stage = JudgeStage(context.settings)
+        self.stage = JudgeStage(context.settings, context.control.state)
 
     @property
     def is_full(self) -> bool:
@@ -255,6 +261,9 @@ class JudgePartition(Partition):
             ):
                 saved = time.monotonic()
                 await self.save()
+            if any(map(self.stage.awaits_purge, self.stage.projects)):
+                self.owned = False
+                return await self.save()
 
     async def _begin(self) -> None:
         findings = self._context.brokers.log(self._context.topics.findings, self.partition)

@@ -11,7 +11,8 @@ import msgspec
 from aiohttp import web
 from yarl import URL
 
-from whyred.cluster.frontend import NAMES_PATH, QUESTION_PATH
+from whyred.cluster.control_topic import ControlTopic
+from whyred.cluster.frontend import CONTROL_HEADER, NAMES_PATH, QUESTION_PATH
 from whyred.cluster.log import Brokers
 from whyred.cluster.partition import WorkerContext
 from whyred.cluster.placement import LayoutTopic
@@ -46,6 +47,8 @@ async def run_worker(
     stop = stop_signal()
     forbid_automatic_topics()
     found = await ensure_topics(servers, settings)
+    control = ControlTopic(servers, settings)
+    await control.open(found[Topics.of(settings.kafka).results].id)
     stall_seconds = settings.kafka.stall_seconds
     async with Brokers(servers, settings.kafka, retry_seconds=stall_seconds) as brokers:
         context = WorkerContext(
@@ -53,6 +56,7 @@ async def run_worker(
             topics=Topics.of(settings.kafka),
             brokers=brokers,
             layout=LayoutTopic(brokers),
+            control=control,
             instruments=Instruments(role="worker"),
             watchdog=Watchdog(stall_seconds),
             restorer=ThreadPoolExecutor(1, "whyred-restore"),
@@ -99,6 +103,8 @@ def _web_app(worker: Worker, context: WorkerContext, insecure: bool) -> web.Appl
             raise UnavailableError(f"it does not hold the project {name!r} now") from None
 
     async def question(request: web.Request) -> web.Response:
+        offset = request.headers.get(CONTROL_HEADER, "")
+        await context.control.reach(int(offset) if offset.isdecimal() else 0)
         name = project_of(request).name
         body = await scheduler.ask(name, request.match_info["name"], request.query)
         return web.Response(body=body, content_type=JSON_TYPE)

@@ -49,7 +49,8 @@ class Worker:
 
     def start(self) -> None:
         loops = (self._run_app, self._keep_reporting, self._keep_verifying, self._keep_committing)
-        self._tasks = [self._spawn(loop()) for loop in (*loops, self.scheduler.run, keep_trimming)]
+        others = (self.scheduler.run, self._context.control.follow, keep_trimming)
+        self._tasks = [self._spawn(loop()) for loop in (*loops, *others)]
 
     async def stop(self) -> None:
         """Checkpoint, unless something has failed, and leave the group."""
@@ -139,15 +140,18 @@ class Worker:
 
     async def _hold(self, tp: TP) -> None:
         while True:
-            with suppress(FencedError):
+            pause = 0.0
+            try:
                 await self._partitions[tp].take_over()
                 self._app.consumer.rewind(tp)
                 await self._partitions[tp].run_timers()
-            log.warning("another worker has claimed a partition", extra=tp._asdict())
+            except FencedError:
+                log.warning("another worker has claimed a partition", extra=tp._asdict())
+                # By then the group will have taken it from us, unless the other was the stale one.
+                pause = self._context.settings.kafka.session_seconds
             self._new_partition(tp)
             _release_soon()
-            # By then the group will have taken it from us, unless the other was the stale one.
-            await asyncio.sleep(self._context.settings.kafka.session_seconds)
+            await asyncio.sleep(pause)
 
     async def _hand_over(self) -> None:
         """Try for a bounded time to store a last checkpoint, which spares the next owner work."""

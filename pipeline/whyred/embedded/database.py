@@ -1,16 +1,21 @@
-"""The data folder: a SQLite file with the log of what was accepted, and the stages' checkpoints."""
+"""The data folder: a SQLite file with the log of what was accepted, the stages' checkpoints, and
+the control records.
+"""
 
 import logging
 import sqlite3
 import zlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
 from filelock import FileLock, Timeout
 
 from whyred.checkpoint.blobs import Checkpoint
+from whyred.control.records import ControlRecord, decode_record, encode_record
+from whyred.control.state import ControlState
 from whyred.events.errors import StoredFormatError, UnavailableError, WhyredError
 from whyred.stages.records import Record, Stage, StageName
 
@@ -24,7 +29,10 @@ CREATE TABLE blobs (stage TEXT, id INTEGER, blob BLOB NOT NULL, PRIMARY KEY (sta
 PRAGMA user_version = {VERSION};
 COMMIT;
 """
+# Each record has a version of its own, and a release that does not know the table can do without.
+_CONTROL = "CREATE TABLE IF NOT EXISTS control (id TEXT PRIMARY KEY, record BLOB NOT NULL)"
 _WAL_BYTES = 32 * 2**20
+_REWRITTEN_AT_ONCE = 16
 # In the year 2242. No checksum covers an arrival, and a later one would empty every window.
 _LATEST_ARRIVAL = 2**33
 log = logging.getLogger(__name__)
@@ -144,6 +152,38 @@ class Database:
             for (head,) in execute("SELECT head FROM heads WHERE stage = ?", (name,)).fetchall():
                 query = "SELECT id, blob FROM blobs WHERE stage = ? ORDER BY id"
                 stage.restore(head, execute(query, (name,)))
+
+    def load_control(self, control: ControlState) -> None:
+        execute = self._connection.execute
+        with self._reading():
+            if execute("SELECT 1 FROM sqlite_master WHERE name = 'control'").fetchone():
+                for (value,) in execute("SELECT record FROM control ORDER BY rowid"):
+                    control.put(decode_record(value, str(self._path)))
+
+    def keep(self, records: Sequence[ControlRecord], removed: Sequence[str]) -> None:
+        connection, rows = self._connection, [(each.id, encode_record(each)) for each in records]
+        with self._writing():
+            connection.execute(_CONTROL)
+            connection.executemany("INSERT OR REPLACE INTO control VALUES (?, ?)", rows)
+            connection.executemany("DELETE FROM control WHERE id = ?", zip(removed))
+
+    def rewrite_log(self, start: int, rewrite: Callable[[Record], bytes]) -> int | None:
+        """Rewrite some records from this offset on. Returns where to go on, or None at the end.
+
+        A damaged record is emptied, since what it holds cannot be told.
+        """
+        records = list(islice(self.records(start), _REWRITTEN_AT_ONCE))
+        values = ((each, rewrite(each)) for each in records)
+        self.append([r._replace(value=new) for r, new in values if new != r.value or not new])
+        return records[-1].offset + 1 if records else None
+
+    def erase_deleted(self) -> None:
+        """Leave nothing that was deleted or replaced in the files."""
+        with self._writing():
+            self._connection.execute("VACUUM")
+            (busy, *_) = self._connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()
+        if busy:
+            raise UnavailableError("another program, such as a backup, is reading the data folder")
 
     def trim_log(self, arrived_before: float, below_offset: int) -> None:
         """Offsets follow arrival, so the search ends at the first record that stays."""

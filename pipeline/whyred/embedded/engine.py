@@ -4,6 +4,7 @@ import logging
 from collections.abc import Iterable, Iterator
 
 from whyred.checkpoint.blobs import Checkpoint
+from whyred.control.state import ControlState
 from whyred.embedded.database import Database
 from whyred.settings import Settings
 from whyred.stages.dedup.stage import DedupStage
@@ -16,9 +17,10 @@ log = logging.getLogger(__name__)
 
 
 class Engine:
-    def __init__(self, settings: Settings) -> None:
-        self.dedup_stage = DedupStage(settings)
-        self.judge_stage = JudgeStage(settings)
+    def __init__(self, settings: Settings, control: ControlState | None = None) -> None:
+        self.control = control or ControlState()
+        self.dedup_stage = DedupStage(settings, control=self.control)
+        self.judge_stage = JudgeStage(settings, self.control)
         self._stages: dict[StageName, Stage] = {"test": self.dedup_stage, "fleet": self.judge_stage}
 
     @property
@@ -27,9 +29,13 @@ class Engine:
 
     def recover(self, database: Database) -> None:
         """Load the checkpoint, then run what the log holds beyond it, as of when it arrived."""
+        database.load_control(self.control)
+        self.restore(database)
+        self.catch_up(database)
+
+    def restore(self, database: Database) -> None:
         for name, stage in self._stages.items():
             database.restore(name, stage)
-        self.catch_up(database)
 
     def catch_up(self, database: Database) -> None:
         """Run the records of the log that the stages have not had."""

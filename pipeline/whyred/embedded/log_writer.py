@@ -25,7 +25,7 @@ class LogWriter:
         next_offset: int,
         clock: Callable[[], float],
     ) -> None:
-        self._store, self._next_offset, self._clock = store, next_offset, clock
+        self._store, self.next_offset, self._clock = store, next_offset, clock
         self._group = _Group()
         self._waiting = asyncio.Event()
 
@@ -43,11 +43,11 @@ class LogWriter:
             self._waiting.clear()
             group, self._group = self._group, _Group()
             now = self._clock()
-            values = enumerate(pack_lines(group.lines), self._next_offset)
+            values = enumerate(pack_lines(group.lines), self.next_offset)
             records = [Record(offset, value, now) for offset, value in values]
             try:
                 await self._store(records)
-                self._next_offset += len(records)
+                self.next_offset += len(records)
             except UnavailableError as error:
                 group.error = str(error)
             group.written.set()

@@ -4,15 +4,21 @@ import asyncio
 import logging
 import time
 from collections import deque
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import TypeVar, TypeVarTuple
 
+from msgspec.structs import replace
+
 from whyred.checkpoint.blobs import Checkpoint
+from whyred.control.records import ControlRecord, Purge
 from whyred.embedded.database import Database
 from whyred.embedded.engine import Engine, gathered
 from whyred.embedded.log_writer import LogWriter
+from whyred.embedded.purging import purged_value
 from whyred.events.errors import OverloadedError, UnavailableError
 from whyred.events.finding import Finding
 from whyred.events.partitioning import Routed
@@ -39,7 +45,7 @@ class EmbeddedPipeline:
         self, folder: Path, settings: Settings, clock: Callable[[], float] = time.time
     ) -> None:
         self.engine = Engine(settings)
-        self.instruments = Instruments()
+        self.instruments, self.control = Instruments(), self.engine.control
         self._folder, self._settings, self._clock = folder, settings, clock
         self._scheduler = Scheduler(lambda: [self.engine.judge_stage], clock)
         self._keep_seconds = span_seconds(settings.storage.keep_results)
@@ -47,6 +53,8 @@ class EmbeddedPipeline:
         self._backlog: deque[Record] = deque()
         self._backlog_bytes = 0
         self._logged = asyncio.Event()
+        # A purge holds the first throughout, and the others while it replaces the engine.
+        self._purging, self._applying, self._saving = (asyncio.Lock() for _ in range(3))
         self._unsaved: dict[StageName, Checkpoint] = {}
         self._unsaved_offset = 0
         self._disk_trouble, self._troubled_until = "", 0.0
@@ -65,6 +73,8 @@ class EmbeddedPipeline:
             *(self._keep_reporting, self._keep_saving),
         )
         self._tasks = [asyncio.create_task(loop()) for loop in loops]
+        with suppress(UnavailableError):  # a disk that is full now, and the next start tries again
+            await self._erase_purged()
 
     async def stop(self) -> None:
         # After a failure the stages may be half way through a batch, so must not be saved.
@@ -91,6 +101,12 @@ class EmbeddedPipeline:
 
     def unready(self) -> str | None:
         return self._disk_trouble if time.monotonic() < self._troubled_until else None
+
+    async def stand_to_lead(self) -> None:
+        """The data folder's lock has made it the only one."""
+
+    def leads(self) -> bool:
+        return True
 
     async def publish(self, batch: Routed) -> None:
         if self._backlog_bytes > _BACKLOG_BYTES:
@@ -120,6 +136,45 @@ class EmbeddedPipeline:
     async def ask(self, project: str, question: str, parameters: Mapping[str, str]) -> bytes:
         return await self._scheduler.ask(project, question, parameters)
 
+    async def keep(self, records: Sequence[ControlRecord], removed: Sequence[str] = ()) -> None:
+        await self._on_disk(self._database.keep, records, removed)
+        for record in records:
+            self.control.put(record)
+        for record_id in removed:
+            self.control.remove(record_id)
+
+    async def purge(self, purge: Purge) -> None:
+        async with self._purging:
+            await self.keep([replace(purge, offsets=(self._writer.next_offset,))])
+            await self._replace_engine()
+            await self._erase_purged()
+
+    async def _replace_engine(self) -> None:
+        """Restore a checkpoint into new stages, which is how a run or a text leaves the state."""
+        async with self._applying, self._saving:
+            stage = self.engine.judge_stage
+            stage.follow_control(self._clock())
+            if any(map(stage.awaits_purge, stage.projects)):
+                await self._save_all()
+                engine = Engine(self._settings, self.control)
+                await self._on_disk(engine.restore, self._database)
+                self.engine = engine
+
+    async def _erase_purged(self) -> None:
+        """Take what was purged off the disk. After a kill, the next start does it again."""
+        purges = [each for each in self.control.records() if isinstance(each, Purge)]
+        if not (due := [each for each in purges if not each.is_erased]):
+            return
+        async with self._saving:
+            self.engine.judge_stage.follow_control(self._clock())
+            await self._save_all()
+        offset: int | None = 0
+        rewrite = partial(purged_value, control=self.control)
+        while offset is not None:
+            offset = await self._on_disk(self._database.rewrite_log, offset, rewrite)
+        await self._on_disk(self._database.erase_deleted)
+        await self.keep([replace(each, is_erased=True) for each in due])
+
     async def _store(self, records: list[Record]) -> None:
         await self._on_disk(self._database.append, records)
         self._backlog += records
@@ -131,7 +186,8 @@ class EmbeddedPipeline:
             await self._logged.wait()
             self._logged.clear()
             while self._backlog:
-                self._apply_some()
+                async with self._applying:
+                    self._apply_some()
                 await asyncio.sleep(0)
 
     def _apply_some(self) -> None:
@@ -154,7 +210,15 @@ class EmbeddedPipeline:
     async def _keep_saving(self) -> None:
         while True:
             await asyncio.sleep(_CHECKPOINT_SECONDS)
-            await self._save()
+            async with self._saving:
+                await self._save()
+
+    async def _save_all(self) -> None:
+        """Store the state as it is now, or raise UnavailableError."""
+        await self._save()  # one that had failed, if any
+        await self._save()
+        if self._unsaved:
+            raise UnavailableError(self._disk_trouble)
 
     async def _save(self) -> None:
         """A checkpoint holds only changes, so a failed one is retried before another is taken."""

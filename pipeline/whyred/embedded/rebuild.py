@@ -18,6 +18,7 @@ def rebuild(
         raise WhyredError(f"{folder} is not a data folder: it has no {FILE_NAME}")
     engine = Engine(settings)
     with closing(Database(folder, on_damage)) as database:
+        database.load_control(engine.control)
         engine.catch_up(database)
         database.replace_state(engine.checkpoint())
     return sum(project.totals.results for project in engine.judge_stage.projects.values())

@@ -1,11 +1,13 @@
 """The judge of one project: it reads the stored results, and writes findings."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from operator import methodcaller
 from typing import TypeVarTuple
 
+from whyred.control.records import Correction
 from whyred.events.finding import Verdict
+from whyred.judge.attribution.corrections import Corrections
 from whyred.judge.attribution.failure_causes import attribute
 from whyred.judge.attribution.reasons import verdict_on
 from whyred.judge.attribution.untrusted import explain_untrusted
@@ -40,9 +42,15 @@ class Judge:
     """
 
     def __init__(
-        self, store: ResultStore, findings: FindingStore, settings: Settings, errors: JudgeErrors
+        self,
+        store: ResultStore,
+        findings: FindingStore,
+        settings: Settings,
+        errors: JudgeErrors,
+        corrections: Sequence[Correction] = (),
     ) -> None:
-        self._state = JudgeState(store, findings, settings)
+        self._corrections = Corrections(corrections, store)
+        self._state = JudgeState(store, findings, settings, self._corrections.known_errors())
         self._reporters = [reporter(self._state) for reporter in REPORTERS]
         self._health = HealthSurvey(self._state)
         self._errors = errors
@@ -108,9 +116,10 @@ class Judge:
         if self._stopped:
             return _NO_VERDICT
         try:
-            if origin := origin_of(self._state, failure):
-                return verdict_on_wait(self._state, failure, origin, self._explain_own(origin))
-            return self._explain_own(failure)
+            origin = origin_of(self._state, failure)
+            if origin and not self._corrections.stated(failure):
+                return verdict_on_wait(self._state, failure, origin, self._as_corrected(origin))
+            return self._as_corrected(failure)
         except Exception as error:
             self._errors.record(EXPLANATION, error)
             return _NO_VERDICT
@@ -134,6 +143,10 @@ class Judge:
     @property
     def _stopped(self) -> bool:
         return SHARED in self._errors.current or EXPIRY in self._errors.current
+
+    def _as_corrected(self, failure: Failure) -> Verdict:
+        stated = self._corrections.stated(failure)
+        return stated or self._corrections.revised(failure, self._explain_own(failure))
 
     def _explain_own(self, failure: Failure) -> Verdict:
         if not failure.part.run.is_trusted:

@@ -33,12 +33,15 @@ def _in_lower_case(*, of_peer: bool) -> list[tuple[re.Pattern[str], KnownError]]
 
 
 class KnownErrors:
-    """The settings' entries, and then the shipped ones. The first that matches wins.
+    """Those `taught` by signature, the settings' entries, and the shipped ones. The first wins.
 
     `match_peer` reads the entries that suggest a peer, and `match` all others.
     """
 
-    def __init__(self, own: tuple[KnownError, ...]) -> None:
+    def __init__(
+        self, own: tuple[KnownError, ...], taught: dict[str, KnownError] | None = None
+    ) -> None:
+        self._taught = taught or {}
         self._own = [(re.compile(entry.match, re.IGNORECASE), entry) for entry in own]
         # It is made anew with each day's expiry, so it holds no more errors than the store does.
         self.match = cache(self._match)
@@ -48,7 +51,7 @@ class KnownErrors:
         """Return the entry for the error's line, or else for a machine's fault on another line."""
         if not error.has_message:
             return None
-        if entry := self._match_line(error.text):
+        if entry := self._taught.get(error.signature) or self._match_line(error.text):
             return entry
         others = filter(None, map(self._match_line, error.others))
         return next((each for each in others if each.suggests_machine), None)

@@ -209,3 +209,6 @@ TEST_WINDOW = Blocks(before=32, block=32, after=32)
 HOST_WINDOW = Blocks(before=48, block=16, after=24)
 FLEET_WINDOW = Blocks(before=96, block=16, after=32)
 SIGNATURE_WINDOW = Blocks(before=32, block=16, after=16)
+
+TAUGHT = 0.9
+"""The chance that a failure has the cause which a person gave to another with the same error."""

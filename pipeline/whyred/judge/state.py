@@ -19,6 +19,7 @@ from whyred.judge.history.timeline import Timeline
 from whyred.judge.history.windows import Windows
 from whyred.judge.known_errors import KnownErrors
 from whyred.settings import Settings
+from whyred.settings.judge import KnownError
 from whyred.slices import paced, pause
 from whyred.store.entities import Failure, Run, RunPart, Test
 from whyred.store.expiry import Expired
@@ -48,7 +49,14 @@ class JudgeState:
     `proof` is the evidence that opens a finding, as the natural log of the odds.
     """
 
-    def __init__(self, store: ResultStore, findings: FindingStore, settings: Settings) -> None:
+    def __init__(
+        self,
+        store: ResultStore,
+        findings: FindingStore,
+        settings: Settings,
+        taught: dict[str, KnownError] | None = None,
+    ) -> None:
+        self._taught = taught
         self.store, self.findings, self.settings = store, findings, settings
         self.proof = math.log(settings.judge.odds)
         self.indexes = Indexes(store)
@@ -169,7 +177,7 @@ class JudgeState:
         self.trials = Trials(self.store, self.lineage, self.timeline, self.renames)
         self._waits: dict[Run, Waits] = {}
         judge = self.settings.judge
-        self.known_errors = KnownErrors(judge.known_errors)
+        self.known_errors = KnownErrors(judge.known_errors, self._taught)
         self.parts = Parts(
             self.store, self.indexes, self.trials, judge, self.claims, self.known_errors
         )

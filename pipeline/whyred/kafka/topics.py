@@ -1,7 +1,8 @@
 """Our topics: their names, creating them, and checking those that an administrator made."""
 
 import logging
-from typing import NamedTuple, Self
+from collections.abc import Awaitable, Callable
+from typing import NamedTuple, Self, TypeVar
 
 from aiokafka.errors import KafkaError
 
@@ -13,6 +14,7 @@ from whyred.settings import Settings
 from whyred.settings.kafka import Kafka
 
 log = logging.getLogger(__name__)
+T = TypeVar("T")
 
 # Every record that we write fits a broker's default limit.
 MESSAGE_BYTES = 1_000_000
@@ -45,6 +47,11 @@ class Topics(NamedTuple):
         return cls(*(f"{settings.prefix}-{role.replace('_', '-')}" for role in cls._fields))
 
     @property
+    def control(self) -> str:
+        """It is no field, since the pipeline runs without it and a rebuild leaves it alone."""
+        return self.results.removesuffix("results") + "control"
+
+    @property
     def aligned(self) -> tuple[str, ...]:
         """The topics that have the same number of partitions."""
         return self.results, self.test_changelog, self.evidence, self.fleet_changelog, self.findings
@@ -61,15 +68,34 @@ def group_of(settings: Kafka) -> str:
 
 async def ensure_topics(servers: str, settings: Settings) -> dict[str, TopicDescription]:
     """Create the topics that are missing, and verify them all. Raises WhyredError."""
+    return await _retrying(_ensure, servers, settings)
+
+
+async def ensure_control_topic(servers: str, settings: Settings) -> None:
+    """Raises WhyredError, and not UnavailableError, if Kafka refuses it."""
+    await _retrying(_ensure_control, servers, settings)
+
+
+async def _retrying(
+    ensure: Callable[[Admin, Settings], Awaitable[T]], servers: str, settings: Settings
+) -> T:
     async with administering(servers, settings.kafka) as admin:
         # Brokers learn one by one of a topic that another process has just created.
         retry = Retry(_RETRY)
         while True:
             try:
-                return await _ensure(admin, settings)
+                return await ensure(admin, settings)
             except (UnavailableError, KafkaError):
                 if not await retry.wait_async():
                     raise
+
+
+async def _ensure_control(admin: Admin, settings: Settings) -> None:
+    topics = Topics.of(settings.kafka)
+    if not await admin.describe([topics.control]):
+        await admin.create({topics.control: (await default_specs(admin, settings))[topics.layout]})
+    for name, config in (await admin.configs([topics.control])).items():
+        _verify(name, config.effective, _COMPACTED)
 
 
 async def _ensure(admin: Admin, settings: Settings) -> dict[str, TopicDescription]:

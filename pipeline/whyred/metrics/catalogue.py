@@ -1,9 +1,9 @@
 """Every metric that whyred exports. Users' rules rely on these names and labels."""
 
 from functools import partial
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, get_args
 
-MetricGroup = Literal["process", "findings", "windows"]
+MetricGroup = Literal["process", "findings", "actions", "windows"]
 
 
 class Metric(NamedTuple):
@@ -13,7 +13,7 @@ class Metric(NamedTuple):
     help: str
 
 
-CATALOGUE: dict[MetricGroup, list[Metric]] = {"process": [], "findings": [], "windows": []}
+CATALOGUE: dict[MetricGroup, list[Metric]] = {group: [] for group in get_args(MetricGroup)}
 
 
 def _define(source: MetricGroup, name: str, labels: str, help_text: str) -> Metric:
@@ -29,6 +29,7 @@ def _define(source: MetricGroup, name: str, labels: str, help_text: str) -> Metr
 
 _process = partial(_define, "process")
 _findings = partial(_define, "findings")
+_actions = partial(_define, "actions")
 _windows = partial(_define, "windows")
 
 BUILD = _process("whyred_build_info", "version role", "Always 1. The role is server or worker.")
@@ -80,7 +81,9 @@ FINDINGS_CURRENT = _findings(
     "",
     "1 if this scrape holds the open findings; 0 while the server is catching up with them.",
 )
-OPEN_FINDINGS = _findings("whyred_open_findings", "project kind", "Open findings, uncapped.")
+OPEN_FINDINGS = _findings(
+    "whyred_open_findings", "project kind", "Open findings, uncapped, muted or not."
+)
 CAPPED_FINDINGS = _findings(
     "whyred_capped_findings", "project kind", "Open findings that the cap left without a series."
 )
@@ -90,8 +93,21 @@ FINDING = _findings(
     "job_name signature owner group summary url",
     "Always 1: an open finding. The summary is refreshed less often as it ages, down to hourly.",
 )
+MUTED_FINDING = _findings(
+    "whyred_muted_finding_info",
+    " ".join(FINDING.labels),
+    "Always 1: an open finding that is muted. It has no series of the metric above, and no alert.",
+)
 FINDING_SINCE = _findings(
     "whyred_finding_since_timestamp_seconds", "project id", "An open finding's first evidence."
+)
+
+ACTIONS = _actions("whyred_actions_total", "project actor", "Steps that an actor has taken.")
+ACTIONS_HELD_BACK = _actions(
+    "whyred_actions_held_back", "project actor", "What a cap or a rule keeps it from doing now."
+)
+ACTOR_FAILING = _actions(
+    "whyred_actor_failing", "project actor", "1 if its last round failed, otherwise 0."
 )
 
 RESULTS = _windows(

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable
 from typing import NamedTuple
 from urllib.parse import urlencode
 
+from whyred.control.state import ControlState
 from whyred.events.errors import UnavailableError
 from whyred.events.finding import Finding
 from whyred.events.limits import shorten
@@ -24,8 +25,14 @@ class _Wording(NamedTuple):
 class FindingMetrics:
     """`findings` gives the open and the closed, or raises UnavailableError."""
 
-    def __init__(self, findings: Callable[[], Iterable[Finding]], alerting: Alerting) -> None:
+    def __init__(
+        self,
+        findings: Callable[[], Iterable[Finding]],
+        alerting: Alerting,
+        control: ControlState | None = None,
+    ) -> None:
         self._findings, self._alerting = findings, alerting
+        self._control = control or ControlState()
         self._wordings: dict[str, _Wording] = {}
 
     def expose(self, scraped_url: str, now: float) -> bytes:
@@ -39,37 +46,47 @@ class FindingMetrics:
             out.add(catalogue.FINDINGS_CURRENT, "", 0)
             return out.encode()
         out.add(catalogue.FINDINGS_CURRENT, "", 1)
-        exported = self._within_cap(findings, out)
+        findings = [each for each in findings if each.closed is None]
+        overrules = self._control.overrules
+        muted = {each.id for each in findings if overrules(each.project, now).mute_of(each)}
+        exported = self._within_cap(findings, muted, out)
         self._wordings = {finding.id: self._wording(finding, now) for finding in exported}
         for finding in exported:
-            self._add(finding, url, out)
+            metric = catalogue.MUTED_FINDING if finding.id in muted else catalogue.FINDING
+            self._add(metric, finding, url, out)
         return out.encode()
 
-    def _within_cap(self, findings: Iterable[Finding], out: Exposition) -> list[Finding]:
+    def _within_cap(
+        self, findings: list[Finding], muted: set[str], out: Exposition
+    ) -> list[Finding]:
         """The oldest of each project and kind, so that a flood resolves no alert and hides none."""
         by_kind: dict[tuple[str, str], list[Finding]] = defaultdict(list)
         for finding in findings:
-            if finding.closed is None:
-                by_kind[finding.project, finding.kind].append(finding)
+            by_kind[finding.project, finding.kind].append(finding)
         exported = []
         for (project, kind), alike in by_kind.items():
             alike.sort(key=lambda finding: (finding.opened, finding.id))
-            kept = alike[: self._alerting.max_findings]
+            alerting = [each for each in alike if each.id not in muted]
+            most = self._alerting.max_findings
+            kept = alerting[:most]
             keys = labels(project=project, kind=kind)
             out.add(catalogue.OPEN_FINDINGS, keys, len(alike))
-            out.add(catalogue.CAPPED_FINDINGS, keys, len(alike) - len(kept))
-            exported += kept
+            out.add(catalogue.CAPPED_FINDINGS, keys, len(alerting) - len(kept))
+            exported += kept + [each for each in alike if each.id in muted][:most]
         return exported
 
     def _wording(self, finding: Finding, now: float) -> _Wording:
         """Each new summary starts a new series, so one is held for as long as its finding's age."""
         last = self._wordings.get(finding.id, _Wording("", now, now))
-        if now < last.held_until or finding.summary == last.summary:
+        is_purged = (
+            self._control.purges_of(finding.project).masked_text(last.summary) != last.summary
+        )
+        if (now < last.held_until and not is_purged) or finding.summary == last.summary:
             return last
         hold = min(now - last.first_exported, HOUR)
         return _Wording(finding.summary, last.first_exported, now + hold)
 
-    def _add(self, finding: Finding, url: str, out: Exposition) -> None:
+    def _add(self, metric: catalogue.Metric, finding: Finding, url: str, out: Exposition) -> None:
         identity = {"project": finding.project, "id": finding.id}
         keys = {**identity, "kind": finding.kind, **_subject(finding)}
         owner = self._alerting.owner_of(keys, finding.evidence.get("platforms") or ())
@@ -78,7 +95,7 @@ class FindingMetrics:
             summary=shorten(printable(self._wordings[finding.id].summary), 2 * LABEL_LENGTH),
             url=f"{url}/finding?{urlencode(identity)}",
         )
-        out.add(catalogue.FINDING, f"{names},{words}", 1)
+        out.add(metric, f"{names},{words}", 1)
         out.add(catalogue.FINDING_SINCE, labels(**identity), finding.since)
 
 

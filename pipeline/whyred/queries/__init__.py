@@ -13,7 +13,7 @@ from msgspec.structs import asdict
 
 from whyred.events.errors import BadQuestionError, NotFoundError
 from whyred.events.times import format_time
-from whyred.queries import advice, ranking, runs, search, subjects, summary
+from whyred.queries import drain, quarantine, ranking, runs, search, subjects, summary
 from whyred.queries.builds.questions import BuildDetail, ChangeDetail, get_build, get_change
 from whyred.queries.question import Question, quoted
 from whyred.queries.shapes import JudgeError, Timestamp
@@ -32,8 +32,8 @@ QUESTIONS: dict[str, Question[Project]] = {
     "host": Question(subjects.get_host),
     "heatmap": Question(ranking.get_heatmap),
     "search": Question(search.search),
-    "drain": Question(advice.get_drain_list),
-    "quarantine": Question(advice.get_quarantine_list),
+    "drain": Question(drain.get_drain_list),
+    "quarantine": Question(quarantine.get_quarantine_list),
 }
 
 

@@ -1,11 +1,12 @@
 """Questions that need only a project's findings, which the server holds itself."""
 
 from collections.abc import Mapping
-from typing import Annotated, Literal
+from typing import Annotated, Literal, NamedTuple
 
 from msgspec import Meta, Struct
 from msgspec.structs import asdict
 
+from whyred.control.overrules import NO_OVERRULES, Overrules
 from whyred.events.errors import NotFoundError
 from whyred.events.finding import Finding
 from whyred.events.limits import COUNT
@@ -15,11 +16,22 @@ from whyred.queries.shapes import (
     Count,
     PublicFinding,
     describe_finding,
-    describe_findings,
     in_order,
+    note_on,
 )
 
 _GROUP_SHOWN = 100
+
+
+class KnownFindings(NamedTuple):
+    findings: list[Finding]
+    overrules: Overrules
+
+    def describe(self, finding: Finding) -> PublicFinding:
+        described = describe_finding(finding)
+        if finding.closed is None and (mute := self.overrules.mute_of(finding)):
+            described["muted"] = note_on(mute)
+        return described
 
 
 class FindingList(Struct):
@@ -30,7 +42,7 @@ class FindingList(Struct):
 
 
 def list_findings(
-    known: list[Finding],
+    known: KnownFindings,
     *,
     state: Literal["open", "closed", "all"] = "open",
     kind: str = "",
@@ -40,12 +52,12 @@ def list_findings(
     """Findings, open ones and the newest first. Without `limit`, all of them."""
     wanted = [
         finding
-        for finding in known
+        for finding in known.findings
         if state in ("all", "open" if finding.closed is None else "closed")
         and kind in ("", finding.kind)
     ]
     page = Page(offset, limit)
-    shown = describe_findings(in_order(wanted)[page.span])
+    shown = list(map(known.describe, in_order(wanted)[page.span]))
     return FindingList(**page.describe(len(wanted)), findings=shown)
 
 
@@ -55,20 +67,20 @@ class FindingDetail(Struct):
     related: Annotated[list[PublicFinding], Meta(description=f"At most {_GROUP_SHOWN}.")]
 
 
-def get_finding(known: list[Finding], *, id: str) -> FindingDetail:
+def get_finding(known: KnownFindings, *, id: str) -> FindingDetail:
     """One finding, and others of its group."""
-    found = next((finding for finding in known if finding.id == id), None)
+    found = next((finding for finding in known.findings if finding.id == id), None)
     if found is None:
         raise NotFoundError(f"no window has the finding {quoted(id)}")
-    others = [finding for finding in known if finding.group == found.group and finding is not found]
+    others = [each for each in known.findings if each.group == found.group and each is not found]
     return FindingDetail(
-        finding=describe_finding(found),
+        finding=known.describe(found),
         related_total=len(others),
-        related=describe_findings(in_order(others)[:_GROUP_SHOWN]),
+        related=list(map(known.describe, in_order(others)[:_GROUP_SHOWN])),
     )
 
 
-QUESTIONS: dict[str, Question[list[Finding]]] = {
+QUESTIONS: dict[str, Question[KnownFindings]] = {
     "findings": Question(list_findings),
     "finding": Question(get_finding),
 }
@@ -81,7 +93,12 @@ class FindingsEnvelope(Struct):
 
 
 def answer(
-    project: str, known: list[Finding], question: str, parameters: Mapping[str, str]
+    project: str,
+    known: list[Finding],
+    question: str,
+    parameters: Mapping[str, str],
+    overrules: Overrules = NO_OVERRULES,
 ) -> dict[str, object]:
     """Like `whyred.queries.answer`, for the questions of this module."""
-    return asdict(FindingsEnvelope(project)) | asdict(QUESTIONS[question].ask(known, parameters))
+    found = QUESTIONS[question].ask(KnownFindings(known, overrules), parameters)
+    return asdict(FindingsEnvelope(project)) | asdict(found)

@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
+from whyred.control.records import QuarantineRule
 from whyred.events.finding import Verdict
 from whyred.events.outcomes import JOB_TEST, OUTCOMES
 from whyred.events.times import span_seconds
@@ -71,6 +72,23 @@ class Assessment:
         return Counter(self.verdicts[failure].cause for failure in self.standing)
 
     @cached_property
+    def quarantined(self) -> dict[Failure, QuarantineRule]:
+        """The failures of tests that a person has put into quarantine."""
+        return {failure: rule for failure, rule in self._rules.items() if not rule.keep_out}
+
+    @cached_property
+    def _rules(self) -> dict[Failure, QuarantineRule]:
+        rule_of = self._project.overrules.quarantine_rule
+        rules = ((f, rule_of(f.test.suite, f.test.name, f.test.variant)) for f in self.failures)
+        return {failure: rule for failure, rule in rules if rule}
+
+    @cached_property
+    def _counted(self) -> Counter[str]:
+        """The causes of the failures that stand, and that no person has excused."""
+        counted = (each for each in self.standing if each not in self.quarantined)
+        return Counter(self.verdicts[failure].cause for failure in counted)
+
+    @cached_property
     def outcomes(self) -> dict[str, int]:
         total = np.zeros(len(OUTCOMES), np.int64)
         for rows in self.rows.values():
@@ -88,7 +106,8 @@ class Assessment:
     @cached_property
     def gate(self) -> Gate:
         """A fault that another run would only repeat comes before any reason to run again."""
-        if objection := self._unjudged() or self._blamed() or self._hidden() or self._new_flake():
+        objections = self._unjudged, self._blamed, self._kept_out, self._hidden, self._new_flake
+        if objection := next(filter(None, (each() for each in objections)), ""):
             return Gate("fail", objection)
         if self.is_running:
             return Gate("rerun", self._machines() or "It is still running.", waiting=True)
@@ -97,8 +116,10 @@ class Assessment:
         if objection := self._untested():
             return Gate("fail", objection)
         if self.standing:
-            kinds = " or ".join(cause for cause in EXCUSES if self.causes[cause])
-            return Gate("pass", f"Only tests already known to be {kinds} failed.")
+            kinds = " or ".join(cause for cause in EXCUSES if self._counted[cause])
+            excuses = [f"already known to be {kinds}"] if kinds else []
+            excuses += ["in quarantine"] if self._counted.total() < len(self.standing) else []
+            return Gate("pass", f"Only tests {' or '.join(excuses)} failed.")
         if self.retried:
             return Gate("pass", "Every test that failed passed on a retry.")
         return Gate("pass", "No test failed.")
@@ -118,6 +139,7 @@ class Assessment:
         """The failures that were later passed, in tests that the change adds."""
         standing = self._standing_set
         passed = [each for each in self.failures if each not in standing and not each.part.mainline]
+        passed = [each for each in passed if each not in self.quarantined]
         new = [each for each in passed if not self._is_known(each.test, each.part)]
         new = [
             each for each in new if not (each in self.waits or self.stands_for_others(each.test))
@@ -175,9 +197,9 @@ class Assessment:
         return ""
 
     def _blamed(self) -> str:
-        if blamed := self.causes["change"]:
+        if blamed := self._counted["change"]:
             return f"The change is to blame for {_failures(blamed)}."
-        unexplained = sum(n for c, n in self.causes.items() if c not in EXCUSES + WORTH_A_RERUN)
+        unexplained = sum(n for c, n in self._counted.items() if c not in EXCUSES + WORTH_A_RERUN)
         unexplained -= self._lost_jobs
         return f"Nothing known explains {_failures(unexplained)}." if unexplained else ""
 
@@ -187,8 +209,20 @@ class Assessment:
         jobs = (failure for failure in self.standing if failure.test.name == JOB_TEST)
         return sum(self.verdicts[failure].leans_to_machine for failure in jobs)
 
+    def _kept_out(self) -> str:
+        for failure in self.standing:
+            rule = self._rules.get(failure)
+            if rule and rule.keep_out and self.verdicts[failure].cause in EXCUSES:
+                name, author = failure.test.name, rule.made.author
+                return f"{name} failed, and {author} keeps it out of quarantine."
+        return ""
+
     def _hidden(self) -> str:
-        excused = (f.test for f in self.standing if self.verdicts[f].cause in EXCUSES)
+        excused = (
+            each.test
+            for each in self.standing
+            if self.verdicts[each].cause in EXCUSES or each in self.quarantined
+        )
         for test in dict.fromkeys(excused):
             if test.name == JOB_TEST:
                 return "The job failed outside any test, so tests may not have run."
@@ -207,9 +241,9 @@ class Assessment:
         return ""
 
     def _machines(self) -> str:
-        if blamed := self.causes["fleet"]:
+        if blamed := self._counted["fleet"]:
             return f"An outage of the fleet explains {_failures(blamed)}."
-        if blamed := self.causes["host"]:
+        if blamed := self._counted["host"]:
             return f"A failing machine explains {_failures(blamed)}."
         if self._lost_jobs:
             return "The job failed outside any test, and a machine is the likeliest cause."

@@ -47,6 +47,7 @@ def rank_tests(
     *,
     window: _WindowName = "",
     sort: SortOrder = "failed",
+    test: Annotated[str, Meta(description="Only the tests of exactly this name.")] = "",
     limit: Limit = DEFAULT_LIMIT,
     offset: Offset = 0,
 ) -> TestRanking:
@@ -54,14 +55,16 @@ def rank_tests(
     window, page = _choose_window(project, window).name, Page.capped(offset, limit)
     tables = tables_by_window(project, project.tallies.by_test)
     ids = _rank(tables[window], _ids_with_results(tables), sort)
+    if test:
+        ids = ids[np.isin(ids, [each.id for each in project.store.tests if each.name == test])]
     kinds = _open_kinds(project, shapes.test_named_in)
     tests = [
         RankedTest(
-            *shapes.name_of(test),
-            open=sorted(kinds[shapes.name_of(test)]),
-            windows=shapes.windows_of(tables, test.id),
+            *shapes.name_of(each),
+            open=sorted(kinds[shapes.name_of(each)]),
+            windows=shapes.windows_of(tables, each.id),
         )
-        for test in map(project.store.tests.__getitem__, ids[page.span].tolist())
+        for each in map(project.store.tests.__getitem__, ids[page.span].tolist())
     ]
     return TestRanking(window, list(tables), sort, **page.describe(len(ids)), tests=tests)
 

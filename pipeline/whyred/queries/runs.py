@@ -117,6 +117,8 @@ def describe_assessment(
     for failure in sorted(assessment.failures, key=assessment.priority)[page.span]:
         described = shapes.describe_failure(failure, assessment.verdicts[failure])
         described.passed_on_retry = failure not in standing
+        if rule := assessment.quarantined.get(failure):
+            described.quarantined = shapes.note_on(rule)
         if with_neighbours:
             described.before, described.beside = neighbours.before_and_beside(failure)
         failures.append(described)

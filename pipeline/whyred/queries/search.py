@@ -80,7 +80,8 @@ def search(
     """Tests, hosts, runs and changes whose names hold every word."""
     words, limit = set(q.casefold().split()), min(limit, LARGEST_LIMIT)
     index, store = _INDEXES.setdefault(project, _ProjectIndex()), project.store
-    tests = index.tests.matching(store.tests, words)
+    # A name outlasts its results, as after a purge.
+    tests = filter(store.results_of, index.tests.matching(store.tests, words))
     hosts = index.hosts.matching(store.hosts.ids, words)
     runs = index.runs.matching(chain(project.untrusted.runs, store.runs), words)
     changes = index.changes.matching(project.untrusted.changes | store.changes, words)

@@ -10,6 +10,7 @@ from typing import Annotated, NotRequired, TypedDict, TypeVar, cast
 
 from msgspec import UNSET, Meta, Struct, UnsetType
 
+from whyred.control.records import Overrule
 from whyred.events.finding import Finding, Json, Verdict
 from whyred.events.outcomes import OUTCOMES, Outcome
 from whyred.events.times import format_time
@@ -87,6 +88,20 @@ def test_named_in(finding: Finding) -> tuple[str, str, str]:
     return subject.get("suite", ""), subject.get("test", ""), subject.get("variant", "")
 
 
+class OverruleNote(Struct):
+    """The overrule that applies to a finding, a test or a failure."""
+
+    id: str
+    author: str
+    reason: str
+    expires: Timestamp
+
+
+def note_on(overrule: Overrule) -> OverruleNote:
+    made = overrule.made
+    return OverruleNote(overrule.id, made.author, made.reason, format_time(overrule.expires))
+
+
 # Not a Struct: a finding from a later release's worker may have subject keys that are not here.
 @schema_name("Finding")
 class PublicFinding(TypedDict):
@@ -116,6 +131,7 @@ class PublicFinding(TypedDict):
     after: NotRequired[str]
     measurement: NotRequired[str]
     error: NotRequired[str]
+    muted: NotRequired[OverruleNote]
 
 
 def describe_finding(finding: Finding) -> PublicFinding:
@@ -204,6 +220,7 @@ class ExplainedFailure(_AttemptFields):
     reason: str
     finding: str | None
     passed_on_retry: bool | UnsetType = UNSET
+    quarantined: OverruleNote | UnsetType = UNSET
     before: (
         Annotated[list[AttemptOutline], Meta(description="On the same card, or else worker.")]
         | UnsetType

@@ -42,6 +42,10 @@ class TestDetail(shapes.NamedTest):
     offset: Count
     next_offset: NextOffset
     history: list[shapes.AttemptOutline]
+    overrule: Annotated[
+        shapes.OverruleNote | None, Meta(description="Who put it into quarantine, or keeps it out.")
+    ]
+    kept_out: bool
     former_suite: Annotated[
         str | None, Meta(description="Its suite before a rename. Earlier results are listed there.")
     ] = None
@@ -63,6 +67,7 @@ def get_test(
         raise NotFoundError(f"no window has the test {quoted(' '.join(filter(None, name)))}")
     page = Page.capped(offset, limit)
     history = project.store.rows_of_test(found).by_time()[::-1]
+    rule = project.overrules.quarantine_rule(*name)
     renames = project.judge.renames
     names = {(each.suite, test, variant) for each in renames.names_of(found)}
     findings = [f for f in project.findings.by_id.values() if shapes.test_named_in(f) in names]
@@ -76,6 +81,8 @@ def get_test(
         measurements=measurements_of(project, found),
         **page.describe(len(history)),
         history=shapes.describe_results(project.store, history[page.span]),
+        overrule=shapes.note_on(rule) if rule else None,
+        kept_out=bool(rule and rule.keep_out),
         former_suite=former.suite if former else None,
     )
 

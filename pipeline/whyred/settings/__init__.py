@@ -10,6 +10,7 @@ import msgspec
 from msgspec import Meta
 
 from whyred.events.errors import WhyredError
+from whyred.settings.actions import Actions
 from whyred.settings.advice import Advice
 from whyred.settings.alerting import Alerting
 from whyred.settings.history import History
@@ -26,6 +27,7 @@ class Settings(Section):
     tolerance: Tolerance = msgspec.field(default_factory=Tolerance)
     advice: Advice = msgspec.field(default_factory=Advice)
     alerting: Alerting = msgspec.field(default_factory=Alerting)
+    actions: Actions = msgspec.field(default_factory=Actions)
     limits: Limits = msgspec.field(default_factory=Limits)
     storage: Storage = msgspec.field(default_factory=Storage)
     kafka: Kafka = msgspec.field(default_factory=Kafka)

@@ -6,19 +6,26 @@ from msgspec import Meta
 
 from whyred.settings.section import Section, Span
 
-Scope = Literal["read", "write", "write-changes"]
+Scope = Literal[
+    "read", "write", "write-changes", "quarantine", "mute", "correct", "reset", "overrule", "purge"
+]
+_INCLUDED: dict[Scope, tuple[Scope, ...]] = {
+    "write": ("reset",),
+    "overrule": ("quarantine", "mute", "correct", "reset"),
+}
 
 
 class Token(Section):
     scope: Annotated[
         Scope | tuple[Scope, ...],
-        Meta(description="`read`, `write`, `write-changes` (for fork builds), or a list of them."),
+        Meta(description="One of the [scopes](security.md#tokens), or a list of them."),
     ]
     projects: Annotated[
         tuple[str, ...], Meta(min_length=1, description="The projects it covers; `*` is all.")
     ]
     secret: Annotated[str, Meta(description="The token itself, 16 characters or more.")] = ""
     secret_env: Annotated[str, Meta(description="Or the variable that holds it.")] = ""
+    name: Annotated[str, Meta(description="Whose it is, for the list of overrules.")] = ""
 
     def __post_init__(self) -> None:
         if bool(self.secret) == bool(self.secret_env):
@@ -27,6 +34,9 @@ class Token(Section):
     @property
     def scopes(self) -> tuple[Scope, ...]:
         return (self.scope,) if isinstance(self.scope, str) else self.scope
+
+    def allows(self, scope: Scope) -> bool:
+        return any(scope == own or scope in _INCLUDED.get(own, ()) for own in self.scopes)
 
     def covers(self, project: str) -> bool:
         return "*" in self.projects or project in self.projects

@@ -10,8 +10,10 @@ from whyred.checkpoint.batches import decode_batch, decode_details, with_rows
 from whyred.checkpoint.blobs import BlobStore, Checkpoint
 from whyred.checkpoint.envelope import BlobKind, is_kind, seal, unseal, version_of
 from whyred.checkpoint.findings import StoredFindings, decode_findings
+from whyred.checkpoint.purging import BlobPurge, without_purged
 from whyred.checkpoint.results import StoredResults, decode_summary, newest_of
 from whyred.checkpoint.shared_sets import decode_sets
+from whyred.control.state import ControlState
 from whyred.events.finding import Finding
 from whyred.events.times import DAY
 from whyred.settings import Settings
@@ -36,6 +38,8 @@ class _SavedProject(Struct):
     totals: SavedTotals
     summarized: int = -1
     unjudged: int = 0
+    epoch: int = 0
+    purged: frozenset[str] = frozenset()
 
 
 class _JudgeHead(Struct):
@@ -47,10 +51,15 @@ class _JudgeHead(Struct):
 
 @dataclass
 class _ProjectCheckpoint:
-    """`marks` has the last position that was applied from each source partition."""
+    """`marks` has the last position that was applied from each source partition.
+
+    `epoch` and `purged` say, as `Purges` does, which purges the state has had.
+    """
 
     results: StoredResults
     findings: StoredFindings
+    epoch: int
+    purged: frozenset[str]
     marks: dict[int, int] = field(default_factory=dict)
     unsaved_findings: set[str] = field(default_factory=set)
 
@@ -63,7 +72,8 @@ class JudgeStage:
     `heard` holds the real time at which each project last sent anything.
     """
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, control: ControlState | None = None) -> None:
+        self._control = control or ControlState()
         self.next_offset = 0
         self.projects: dict[str, Project] = {}
         self.heard: dict[str, float] = {}
@@ -84,6 +94,10 @@ class JudgeStage:
     def is_full(self) -> bool:
         return any(project.backlog.is_full for project in self.projects.values())
 
+    def awaits_purge(self, name: str) -> bool:
+        """Return whether it holds a purged run or text, which only a restore takes out."""
+        return not self._control.purges_of(name).ids <= self._checkpoints[name].purged
+
     def process(self, records: Sequence[Record], now: float) -> None:
         """Apply records of the evidence topic. Gather them first, as for the dedup stage."""
         if records := unread(records, self.next_offset):
@@ -95,8 +109,13 @@ class JudgeStage:
         self._run_clocks_on(now)
         fresh: dict[str, list[Batch]] = defaultdict(list)
         for batch in batches:
-            self._project(batch.project)
-            fresh[batch.project].append(self._past_mark(batch))
+            name, purges = batch.project, self._control.purges_of(batch.project)
+            if self._drop_before(name, max(batch.epoch, purges.epoch)):
+                fresh.pop(name, None)
+            known = self._checkpoints.get(name)
+            if batch.epoch >= (known.epoch if known else purges.epoch):
+                self._project(name, batch.epoch)
+                fresh[name].append(without_purged(self._past_mark(batch), purges))
         for name, own in fresh.items():
             kept = self.projects[name].accept(concatenate(own), now)
             self._checkpoints[name].results.add_batch(kept)
@@ -104,11 +123,17 @@ class JudgeStage:
             self._head_changed = True
 
     def advance(self, now: float) -> None:
-        """Run the clocks on, and drop the projects that have left the windows."""
+        """Run the clocks on, follow the control records, and drop projects that have left."""
         self._run_clocks_on(now)
         silent_since = now - self._settings.history.longest - _DROPPED_AFTER_WINDOWS
         for name in [name for name, heard in self.heard.items() if heard < silent_since]:
             self._drop(name)
+        self.follow_control(now)
+
+    def follow_control(self, now: float) -> None:
+        for name in list(self.projects):
+            if not self._drop_before(name, self._control.purges_of(name).epoch):
+                self.projects[name].overrule(self._control.overrules(name, now), now)
 
     def review(self, project: Project) -> None:
         """Judge what the project has accepted, and summarize or let go of what is old."""
@@ -148,6 +173,8 @@ class JudgeStage:
                 totals=project.totals.save(),
                 summarized=stored.results.summarized,
                 unjudged=project.unjudged,
+                epoch=stored.epoch,
+                purged=stored.purged,
             )
         self._head_changed, blobs = False, self._blob_store
         head = _JudgeHead(self.next_offset, blobs.next_id, self.now, projects)
@@ -158,19 +185,29 @@ class JudgeStage:
         self.next_offset, self.now = saved.next_offset, saved.now
         self._blob_store.next_id, self._blob_store.version = saved.next_blob, version_of(head)
         for name, state in saved.projects.items():
-            project = self._project(name)
+            project = self._project(name, state.epoch)
             project.clock, project.newest = state.clock, state.newest
             project.totals.load(state.totals)
             self.heard[name], self._checkpoints[name].marks = state.heard, state.marks
             self._checkpoints[name].results.summarized = state.summarized
-        blobs = iter(blobs)
+        due = {
+            name: purges
+            for name, state in saved.projects.items()
+            if not (purges := self._control.purges_of(name)).ids <= state.purged
+        }
+        purge = BlobPurge(due, {name: state.summarized for name, state in saved.projects.items()})
+        blobs = purge.rewrite(blobs) if due else iter(blobs)
         for blob_id, blob in blobs:
             self._restore_blob(blob_id, blob, blobs)
+        self._blob_store.replace(purge.replaced)
+        self._head_changed |= bool(due)
         for name, project in self.projects.items():
+            for outcomes in purge.outcomes[name]:
+                project.totals.remove(outcomes)
             self._summarize(project)
-            project.restore_findings(
-                self._checkpoints[name].findings.findings(), saved.projects[name].unjudged
-            )
+            # Without a purged run, any finding may have to be opened again.
+            unjudged = project.store.table.end if name in due else saved.projects[name].unjudged
+            project.restore_findings(self._checkpoints[name].findings.findings(), unjudged)
             project.backlog.add(Batch(name), self.now)
             self._checkpoints[name].results.expire(project.expired_before)
 
@@ -210,18 +247,26 @@ class JudgeStage:
             results.replace_rows(ends, project.summarize(ends))
             self._head_changed = True
 
-    def _project(self, name: str) -> Project:
+    def _project(self, name: str, epoch: int) -> Project:
         if name not in self.projects:
             self.projects[name] = Project(name, self._settings)
             self._checkpoints[name] = _ProjectCheckpoint(
                 StoredResults(name, self._blob_store, self._settings.history.full_results),
                 StoredFindings(name, self._blob_store),
+                epoch,
+                self._control.purges_of(name).ids,
             )
         return self.projects[name]
 
+    def _drop_before(self, name: str, epoch: int) -> bool:
+        """Drop the project if its state is from before a purge of all of it."""
+        if is_old := name in self._checkpoints and self._checkpoints[name].epoch < epoch:
+            self._drop(name)
+        return is_old
+
     def _drop(self, name: str) -> None:
         findings, stored = self.projects.pop(name).findings, self._checkpoints.pop(name)
-        del self.heard[name]
+        self.heard.pop(name, None)
         stored.results.expire()
         stored.findings.clear()
         self._updates |= {(name, key): None for key in findings.by_id | findings.take_changes()}

@@ -6,8 +6,9 @@ from dataclasses import replace
 import numpy as np
 
 from whyred.checkpoint.results import RowEnds
+from whyred.control.overrules import NO_OVERRULES, Overrules
 from whyred.events.finding import Finding
-from whyred.events.model import UNTRUSTED, Notice, RunEnd
+from whyred.events.model import UNTRUSTED, Notice, Reset, RunEnd
 from whyred.events.times import DAY, MINUTE
 from whyred.judge.errors import EXPIRY, JudgeErrors
 from whyred.judge.findings.store import FindingStore
@@ -19,7 +20,8 @@ from whyred.store.arrays import Array, distinct
 from whyred.store.batch.columns import Announcement, Batch
 from whyred.store.entities import Run
 from whyred.store.expiry import expire
-from whyred.store.results import ResultStore
+from whyred.store.results import Arrival, ResultStore
+from whyred.store.rows import NO_ROWS
 from whyred.store.summaries import Summary
 from whyred.store.windows.tallies import Tallies
 from whyred.store.windows.totals import Totals
@@ -52,6 +54,7 @@ class Project:
         self.findings = FindingStore(name)
         self.judge_errors = JudgeErrors(name)
         self.judge = Judge(self.store, self.findings, settings, self.judge_errors)
+        self.overrules = self._entered = NO_OVERRULES
         self.clock = 0.0
         self.newest = 0.0
         self.expired_before = 0.0
@@ -98,6 +101,12 @@ class Project:
         self.backlog.add(kept, now)
         return kept
 
+    def overrule(self, overrules: Overrules, now: float) -> None:
+        """Take those that are in force. Corrections and resets reach the judge in a review."""
+        if overrules is not self.overrules:
+            self.overrules = overrules
+            self.backlog.add(Batch(self.name), now)
+
     def review(self) -> None:
         """Enter the backlog, expire old results, and judge what changed.
 
@@ -106,8 +115,10 @@ class Project:
         """
         clock, horizon = self.clock, self.horizon
         with self.backlog.taken() as batches:
+            resets = self._enter_overrules()
             if clock >= self._rebuild_at and not self.damaged:
                 self._rebuild_judge()
+            self.judge.notice(Arrival(NO_ROWS, [], resets=resets))
             for batch in one_by_one(batches):
                 trusted, untrusted = self._by_trust(batch)
                 self._unjudged += len(trusted.rows)
@@ -218,11 +229,29 @@ class Project:
         names = [(day, test.suite, test.name, test.variant) for test in tests]
         return dict(zip(hashes.tolist(), names, strict=True))
 
+    def _enter_overrules(self) -> list[Reset]:
+        """Return a reset for each host or card whose time of repair has changed."""
+        before, self._entered = self._entered, self.overrules
+        if self._entered.corrections != before.corrections:
+            self._rebuild_at = -math.inf
+        if self._entered.resets == before.resets:
+            return []
+        earlier, real_host = self.store.stated_resets, self.settings.history.real_host
+        ordered = sorted(self._entered.resets, key=lambda each: each.repaired)
+        stated = {(real_host(each.host), each.device): each.repaired for each in ordered}
+        self.store.stated_resets = stated
+        return [
+            Reset(project=self.name, host=host, device=device, time=time)
+            for (host, device), time in sorted(earlier.items() ^ stated.items())
+        ]
+
     def _rebuild_judge(self) -> None:
         self._rebuild_at = math.inf
         self.judge.discard()
         self.judge_errors.current.clear()
-        self.judge = Judge(self.store, self.findings, self.settings, self.judge_errors)
+        self.judge = Judge(
+            self.store, self.findings, self.settings, self.judge_errors, self._entered.corrections
+        )
         self.judge.resume(max(self._unjudged, _JUDGED_AGAIN))
 
     def _expire(self, horizon: float) -> None:

@@ -36,7 +36,8 @@ def expire(store: ResultStore, horizon: float) -> Expired:
     counts = store.counts = _count_again(store)
     failures = _expire_failures(store, horizon)
     store.readings.expire(horizon)
-    store.resets = {key: time for key, time in store.resets.items() if time >= horizon}
+    resets = store.reported_resets.items()
+    store.reported_resets = {key: time for key, time in resets if time >= horizon}
 
     unannounced = store.test_index.unannounced_since(horizon)
     idle_tests = {test_id for test_id in unannounced if not counts.test_results[test_id]}

@@ -8,6 +8,7 @@ from sys import intern
 
 import numpy as np
 
+from whyred.control.fingerprint import MASK
 from whyred.events.model import UNTRUSTED, Measurement, Reset, RunEnd
 from whyred.events.outcomes import OUTCOMES
 from whyred.events.times import MINUTE
@@ -62,7 +63,7 @@ class Arrival:
 class ResultStore:
     """The newest results have full rows in `table`, and the others are in `summaries`.
 
-    `resets` holds when each host, or card, was last repaired; a whole host's device is "".
+    `reported_resets` come from events, and `stated_resets` from overrules.
     """
 
     def __init__(self, project: str, history: History) -> None:
@@ -79,11 +80,22 @@ class ResultStore:
         self.changes: dict[str, list[RunPart]] = {}
         self.failures: list[Failure] = []
         self.readings = Readings()
-        self.resets: dict[tuple[str, str], float] = {}
+        self.reported_resets: dict[tuple[str, str], float] = {}
+        self.stated_resets: dict[tuple[str, str], float] = {}
+        self._masked_names: dict[tuple[str, str, str], int] = {}
         self._arrivals = count()
 
+    @property
+    def resets(self) -> dict[tuple[str, str], float]:
+        """When each host, or card, was last repaired. A whole host's device is ""."""
+        reported, stated = self.reported_resets, self.stated_resets
+        if not stated:
+            return reported
+        return reported | {key: max(time, reported.get(key, 0)) for key, time in stated.items()}
+
     def find_test(self, suite: str, name: str, variant: str = "") -> Test | None:
-        return self.tests.get(hash_texts((suite, name, variant)))
+        names = suite, name, variant
+        return self.tests.get(self._masked_names.get(names, 0)) or self.tests.get(hash_texts(names))
 
     def part_for(self, key: PartKey) -> RunPart:
         """Return the part, which is added if it is new."""
@@ -186,6 +198,9 @@ class ResultStore:
         for key in self.test_index.announce(names):
             _, suite, name, variant = names[key]
             new[key] = self.tests.add(key, Test(self.tests.next_id, intern(suite), name, variant))
+            if MASK in suite + name + variant:
+                # A purge changes a test's name, and not the hash by which its rows know it.
+                self._masked_names[suite, name, variant] = key
         if new:
             self.test_index.learn(new, names)
         return list(new.values())
@@ -290,8 +305,8 @@ class ResultStore:
 
     def _add_reset(self, reset: Reset, arrival: Arrival) -> None:
         key = (self.history.real_host(reset.host), reset.device)
-        if reset.time > self.resets.get(key, -1):
-            self.resets[key] = reset.time
+        if reset.time > self.reported_resets.get(key, -1):
+            self.reported_resets[key] = reset.time
             arrival.resets.append(
                 Reset(project=reset.project, host=key[0], device=key[1], time=reset.time)
             )

@@ -32,6 +32,11 @@ def facts_of(rows: Array) -> dict[str, Array]:
     }
 
 
+def outcomes_of(flags: Array) -> Array:
+    """Return places in OUTCOMES."""
+    return flags & _OUTCOME_MASK
+
+
 class RowTable:
     """Rows are added at the end and dropped from the start, so each keeps its number for good.
 
@@ -191,7 +196,7 @@ class Rows:
     @cached_property
     def outcome(self) -> Array:
         """Places in OUTCOMES."""
-        return self.column("flags") & _OUTCOME_MASK
+        return outcomes_of(self.column("flags"))
 
     @cached_property
     def attempt(self) -> Array:

@@ -6,6 +6,7 @@ import os
 from base64 import b64decode
 from dataclasses import dataclass
 from typing import Any
+from urllib.parse import urlsplit
 
 from aiohttp import web
 from aiohttp.typedefs import Handler, Middleware
@@ -26,20 +27,29 @@ SHORTEST_SECRET = 16
 # Recent releases of aiohttp warn of plain keys, and older ones have no other.
 _CALLER: Any = getattr(web, "RequestKey", str)("caller")
 _OPEN_PATHS = ("/healthz", "/readyz")
-_ANYONE = Token(scope=("read", "write"), projects=("*",), secret="none is needed")
+_SENDING_PATHS = ("/api/v1/events", "/api/v1/reports", "/v1/traces")
+_FORM_PATH = "/overrule"
+_ANYONE = Token(
+    scope=("read", "write", "overrule", "purge"), projects=("*",), secret="none is needed"
+)
 
 
 @dataclass(frozen=True)
 class Caller:
-    """The entries of the settings file that the caller's secret matches."""
+    """The entries of the settings file that the caller's secret matches, and a browser's name."""
 
     tokens: tuple[Token, ...]
+    login: str = ""
+
+    def token_for(self, scope: Scope, project: str) -> Token | None:
+        fitting = (each for each in self.tokens if each.allows(scope) and each.covers(project))
+        return next(fitting, None)
 
     def may(self, scope: Scope, project: str) -> bool:
-        return any(scope in token.scopes and token.covers(project) for token in self.tokens)
+        return self.token_for(scope, project) is not None
 
     def has(self, scope: Scope) -> bool:
-        return any(scope in token.scopes for token in self.tokens)
+        return any(token.allows(scope) for token in self.tokens)
 
 
 def caller_of(request: web.Request) -> Caller:
@@ -116,8 +126,9 @@ def access_middleware(settings: Settings, insecure: bool = False) -> Middleware:
     async def check_access(request: web.Request, handler: Handler) -> web.StreamResponse:
         if request.path in _OPEN_PATHS:
             return await handler(request)
-        _refuse_other_sites(request, check_host=not known and not insecure)
-        offered = _digest(_offered_secret(request))
+        _refuse_other_sites(request, settings.alerting.url, check_host=not known and not insecure)
+        login, secret = _credentials(request)
+        offered = _digest(secret)
         matches = tuple(token for digest, token in known if hmac.compare_digest(digest, offered))
         if known and not matches:
             return json_reply(
@@ -125,7 +136,7 @@ def access_middleware(settings: Settings, insecure: bool = False) -> Middleware:
                 status=401,
                 headers={"WWW-Authenticate": 'Basic realm="whyred", charset="UTF-8"'},
             )
-        caller = request[_CALLER] = Caller(matches or (_ANYONE,))
+        caller = request[_CALLER] = Caller(matches or (_ANYONE,), shorten(login, NAME))
         _check_route(request, caller)
         return await handler(request)
 
@@ -137,18 +148,24 @@ def _check_route(request: web.Request, caller: Caller) -> None:
         if not caller.may("read", "*"):
             raise ForbiddenError("/metrics needs a token that may read every project")
     elif request.path.startswith(("/api/", "/v1/")) and request.method == "POST":
-        if not (caller.has("write") or caller.has("write-changes")):
+        # The other routes overrule, and each checks a scope of its own.
+        if request.path in _SENDING_PATHS and not (
+            caller.has("write") or caller.has("write-changes")
+        ):
             raise ForbiddenError("this token may not write")
     elif request.path != "/api/v1/access" and not caller.has("read"):
         raise ForbiddenError("this token may not read")
 
 
-def _refuse_other_sites(request: web.Request, check_host: bool) -> None:
+def _refuse_other_sites(request: web.Request, own_url: str, check_host: bool) -> None:
     """Refuse what another site's page could send through a user's browser.
 
     A browser can reach loopback, and resends a login whichever site makes the request.
     """
-    if request.method == "POST" and "Origin" in request.headers:
+    if request.method == "POST" and request.path == _FORM_PATH:
+        if not _is_from_our_page(request, own_url):
+            raise ForbiddenError("this form must be sent from whyred's own page")
+    elif request.method == "POST" and "Origin" in request.headers:
         raise ForbiddenError("web pages may not write here")
     if check_host and not is_loopback(request.url.host or ""):
         raise ForbiddenError(
@@ -156,15 +173,24 @@ def _refuse_other_sites(request: web.Request, check_host: bool) -> None:
         )
 
 
-def _offered_secret(request: web.Request) -> str:
-    """Return the bearer token, or the password that a browser sends."""
+def _is_from_our_page(request: web.Request, own_url: str) -> bool:
+    """Browsers say so over TLS and on loopback. Elsewhere they only name the page's origin."""
+    if site := request.headers.get("Sec-Fetch-Site"):
+        return site == "same-origin"
+    origin = request.headers.get("Origin", "").partition("://")[2]
+    return bool(origin) and origin in (request.host, urlsplit(own_url).netloc)
+
+
+def _credentials(request: web.Request) -> tuple[str, str]:
+    """Return the name and the password that a browser sends, or no name and the bearer token."""
     scheme, _, value = request.headers.get("Authorization", "").partition(" ")
     if scheme.lower() != "basic":
-        return value.strip()
+        return "", value.strip()
     try:
-        return b64decode(value).decode().partition(":")[2]
+        login, _, password = b64decode(value).decode().partition(":")
     except ValueError:
-        return ""
+        return "", ""
+    return login.strip(), password
 
 
 def _digest(secret: str) -> bytes:

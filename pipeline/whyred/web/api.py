@@ -1,5 +1,6 @@
 """The routes that read: GET /api/v1/..."""
 
+import time
 from collections.abc import Mapping
 
 import msgspec
@@ -7,9 +8,10 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from whyred.events.errors import BadQuestionError, NotFoundError
-from whyred.queries import QUESTIONS, answer, findings
+from whyred.queries import QUESTIONS, answer, findings, overrules
 from whyred.stages.project import Project
 from whyred.web.access import readable_projects, require_read
+from whyred.web.acting import ACTION_LOOP, describe_actors
 from whyred.web.pipeline import PIPELINE, SETTINGS
 from whyred.web.replies import JSON_TYPE, json_reply
 
@@ -37,9 +39,18 @@ async def ask(
     A project that has sent nothing is answered with zeros and empty lists.
     """
     pipeline, name = request.app[PIPELINE], project or _NO_PROJECT
+    now = time.time()
+    if question == "actions":
+        return msgspec.json.encode(describe_actors(request.app[ACTION_LOOP], name))
+    if question in overrules.QUESTIONS:
+        records = overrules.KnownRecords(pipeline.control.records(name), now)
+        return msgspec.json.encode(overrules.answer(name, records, question, parameters))
     if question in findings.QUESTIONS:
-        known = pipeline.findings(project) if project else []
-        return msgspec.json.encode(findings.answer(name, known, question, parameters))
+        known, in_force = (
+            pipeline.findings(project) if project else [],
+            pipeline.control.overrules(name, now),
+        )
+        return msgspec.json.encode(findings.answer(name, known, question, parameters, in_force))
     try:
         if not project:
             raise NotFoundError("no results have arrived yet")
@@ -48,6 +59,7 @@ async def ask(
         if QUESTIONS[question].names_a_subject:
             raise
         empty = Project(name, request.app[SETTINGS])
+        empty.overrules = pipeline.control.overrules(name, now)
         return msgspec.json.encode(answer(empty, question, parameters))
 
 
@@ -70,5 +82,5 @@ def _handler(question: str) -> Handler:
     return handle
 
 
-for _question in (*findings.QUESTIONS, *QUESTIONS):
+for _question in (*findings.QUESTIONS, *overrules.QUESTIONS, *QUESTIONS, "actions"):
     routes.get(f"/api/v1/{_question}")(_handler(_question))

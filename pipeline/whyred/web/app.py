@@ -9,9 +9,11 @@ from aiohttp import web
 
 from whyred.metrics.findings import FindingMetrics
 from whyred.settings import Settings
-from whyred.web import api, gateway, openapi, pages, traces, uploads
+from whyred.web import api, gateway, openapi, overrule_routes, pages, traces, uploads
 from whyred.web.access import access_middleware
+from whyred.web.acting import ACTION_LOOP, add_actors
 from whyred.web.bodies import Bodies
+from whyred.web.pages import forms
 from whyred.web.pipeline import PIPELINE, SETTINGS, Pipeline
 from whyred.web.quota import Quota
 from whyred.web.refusals import refusal_middleware
@@ -40,14 +42,16 @@ def make_app(pipeline: Pipeline, settings: Settings, insecure: bool = False) -> 
     app[gateway.BODIES] = Bodies(settings.limits)
     app[gateway.QUOTA] = Quota(settings, pipeline)
     app[traces.NO_TEST_WARNING] = traces.NoTestWarning()
+    add_actors(app)
     app.add_routes(health_routes(pipeline.unready))
-    for module in (gateway, uploads, traces, api, openapi, pages):
+    for module in (gateway, uploads, traces, api, overrule_routes, openapi, pages, forms):
         app.add_routes(module.routes)
     scrape = metrics_handler(
         pipeline.instruments,
         pipeline.unready,
-        findings=FindingMetrics(pipeline.findings, settings.alerting),
+        findings=FindingMetrics(pipeline.findings, settings.alerting, pipeline.control),
         windows=pipeline.window_metrics,
+        actors=app[ACTION_LOOP].states,
     )
     app.router.add_get("/metrics", scrape)
     app.on_response_prepare.append(_finish_response)

@@ -9,11 +9,13 @@ from typing import Annotated
 from aiohttp import web
 from msgspec import UNSET, Meta, Struct, UnsetType
 
+from whyred.control.state import ControlState
 from whyred.events import limits
 from whyred.events.errors import OverloadedError
 from whyred.events.large_json import PIECE_BYTES
+from whyred.events.model import Reset
 from whyred.events.partitioning import Routed
-from whyred.events.wire import BULK_LINES, Rejection, decode_lines
+from whyred.events.wire import BULK_LINES, Decoded, Rejection, decode_lines
 from whyred.queries.shapes import Count
 from whyred.retry import Retry, RetryPolicy
 from whyred.web.access import caller_of, check_writes
@@ -90,6 +92,8 @@ async def admit(request: web.Request, lines: Iterable[bytes], *, begun: bool = F
             part = decode_lines(some, now, first)
         first += len(some)
         part = check_writes(request, part, app[SETTINGS].history, now)
+        if app[PIPELINE].control.purges:
+            part = _without_purged(part, app[PIPELINE].control)
         if refusals := await app[QUOTA].refusals(part.events, now):
             part = part.refusing(refusals)
         admission.accepted += len(part.lines)
@@ -109,6 +113,18 @@ async def admit(request: web.Request, lines: Iterable[bytes], *, begun: bool = F
         await _publish(app[PIPELINE], batch, begun)
     app[PIPELINE].instruments.received("gateway", admission.accepted, admission.rejected)
     return admission
+
+
+def _without_purged(part: Decoded, control: ControlState) -> Decoded:
+    """A job or a spool may still be sending what was purged."""
+    refusals = {}
+    for index, event in enumerate(part.events):
+        purges = control.purges_of(event.project)
+        if not isinstance(event, Reset) and purges.has_run(event.run):
+            refusals[index] = "its run was purged: send it under another name"
+        elif purges.texts:
+            part.lines[index] = purges.masked_line(part.lines[index], event)
+    return part.refusing(refusals) if refusals else part
 
 
 def _parts(lines: Iterable[bytes]) -> Iterator[list[bytes]]:

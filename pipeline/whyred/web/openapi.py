@@ -12,10 +12,12 @@ from aiohttp import web
 from whyred import queries
 from whyred.events.finding import Json
 from whyred.events.model import Reset, Result, RunEnd
-from whyred.queries import findings
+from whyred.queries import findings, overrules
 from whyred.readers.options import FILLS
+from whyred.web.acting import ActorList
 from whyred.web.api import ProjectList
 from whyred.web.gateway import Permissions, Receipt
+from whyred.web.overruling import ACTIONS
 from whyred.web.refusals import MEANINGS, ErrorReply
 from whyred.web.replies import JSON_TYPE, json_reply
 
@@ -40,8 +42,10 @@ async def get_description(_: web.Request) -> web.Response:
 def describe_api() -> Json:
     api = _ApiBuilder()
     _add_writing(api)
+    _add_overruling(api)
     for envelope, questions in (
         (findings.FindingsEnvelope, findings.QUESTIONS),
+        (findings.FindingsEnvelope, overrules.QUESTIONS),
         (queries.Envelope, queries.QUESTIONS),
     ):
         for name, question in questions.items():
@@ -148,6 +152,18 @@ def _add_writing(api: _ApiBuilder) -> None:
     )
 
 
+def _add_overruling(api: _ApiBuilder) -> None:
+    for name, shape in ACTIONS.items():
+        api.add(
+            f"post /api/v1/{name}",
+            f"post{name.capitalize()}",
+            inspect.getdoc(shape) or name,
+            _ok(api.schema(overrules.OverruleOutline)),
+            (400, *_TOKEN_ERRORS, 404, 503),
+            requestBody=_body({JSON_TYPE: {"schema": api.schema(shape)}}),
+        )
+
+
 def _add_others(api: _ApiBuilder) -> None:
     for path, name, answer in (
         ("/api/v1/projects", "projects", ProjectList),
@@ -155,6 +171,9 @@ def _add_others(api: _ApiBuilder) -> None:
     ):
         summary = inspect.getdoc(answer) or name
         api.add(f"get {path}", name, summary, _ok(api.schema(answer)), _TOKEN_ERRORS)
+    summary, actors = inspect.getdoc(ActorList) or "", _ok(api.schema(ActorList))
+    errors, project = (400, *_TOKEN_ERRORS), _text_parameters(api, _PROJECT)
+    api.add("get /api/v1/actions", "actions", summary, actors, errors, parameters=project)
     itself, text = _ok(api.schema(dict)), _ok(api.schema(str), "text/plain")
     api.add("get /api/v1/openapi.json", "openapi", "This description.", itself, _TOKEN_ERRORS)
     api.add("get /metrics", "metrics", "Metrics for Prometheus.", text, _TOKEN_ERRORS)

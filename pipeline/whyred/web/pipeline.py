@@ -1,10 +1,12 @@
 """The web server's interface to the single process, or to Kafka and its workers."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Protocol
 
 from aiohttp import web
 
+from whyred.control.records import ControlRecord, Purge
+from whyred.control.state import ControlState
 from whyred.events.finding import Finding
 from whyred.events.partitioning import Routed
 from whyred.metrics.instruments import Instruments
@@ -14,6 +16,7 @@ from whyred.settings import Settings
 
 class Pipeline(Protocol):
     instruments: Instruments
+    control: ControlState
 
     async def start(self) -> None:
         """Open the storage or the connections. Raises WhyredError if that fails."""
@@ -26,6 +29,12 @@ class Pipeline(Protocol):
 
     def unready(self) -> str | None:
         """Return why it cannot serve now, or None when it can."""
+
+    async def stand_to_lead(self) -> None:
+        """Take part, until cancelled, in the choice of the one server that acts."""
+
+    def leads(self) -> bool:
+        """Return whether this server may act now."""
 
     async def publish(self, batch: Routed) -> None:
         """Return once the events are durable. Raises UnavailableError if they may not be."""
@@ -49,6 +58,12 @@ class Pipeline(Protocol):
 
         Raises NotFoundError, BadQuestionError or UnavailableError.
         """
+
+    async def keep(self, records: Sequence[ControlRecord], removed: Sequence[str] = ()) -> None:
+        """Store control records, and delete others by id. Later answers honour the change."""
+
+    async def purge(self, purge: Purge) -> None:
+        """Store a purge, and return once it has been carried out."""
 
 
 PIPELINE: web.AppKey[Pipeline] = web.AppKey("pipeline")

@@ -35,12 +35,15 @@ class ErrorReply(Struct):
     error: str
 
 
+def status_of(error: errors.WhyredError) -> int:
+    return next((code for kind, code in _STATUSES.items() if isinstance(error, kind)), 400)
+
+
 @web.middleware
 async def refusal_middleware(request: web.Request, handler: Handler) -> web.StreamResponse:
     try:
         return await handler(request)
     except errors.WhyredError as error:
-        status = next((code for kind, code in _STATUSES.items() if isinstance(error, kind)), 400)
         temporary = isinstance(error, errors.UnavailableError)
         headers = {"Retry-After": str(RETRY_SECONDS)} if temporary else None
-        return json_reply(ErrorReply(str(error)), status, headers)
+        return json_reply(ErrorReply(str(error)), status_of(error), headers)

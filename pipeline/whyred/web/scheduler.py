@@ -98,7 +98,10 @@ class Scheduler:
 
     async def ask(self, name: str, question: str, parameters: Mapping[str, str]) -> bytes:
         """Return the answer as JSON, once all that has been counted is judged, or soon after."""
+        self.find(name)[0].follow_control(self._clock())
         stage, project = self.find(name)
+        if stage.awaits_purge(name):
+            raise UnavailableError(f"a purge of {name!r} is being carried out: ask again")
 
         def work(behind: float) -> bytes:
             return msgspec.json.encode(answer(project, question, parameters, behind))

@@ -208,4 +208,6 @@ class Lifecycle:
         last = episodes[-1]
         if last.closed_reason == "explained" and observation.size > last.memo["size"]:
             return True
+        if last.closed_reason == "reset" and self.reset_time(subject) < last.since:
+            return True  # the reset was undone
         return bool(observation.last > last.memo["last"])

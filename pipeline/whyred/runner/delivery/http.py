@@ -7,7 +7,7 @@ import ssl
 from base64 import b64encode
 from collections.abc import Mapping
 from http.client import HTTPConnection, HTTPException
-from json import loads
+from json import dumps, loads
 from typing import Any, NamedTuple
 from urllib.error import URLError
 from urllib.parse import SplitResult, unquote, urlencode, urlsplit
@@ -182,11 +182,22 @@ def get_json(
     The token is `WHYRED_TOKEN` unless given. Raises NotFoundError on 404, UnavailableError where
     asking again may help, and WhyredError otherwise.
     """
+    return _exchange(url, f"{path}?{urlencode(query)}" if query else path, None, token, timeout)
+
+
+def post_json(url: str, path: str, fields: Mapping[str, object], timeout: float) -> dict[str, Any]:
+    """Like `get_json`, with a JSON body."""
+    return _exchange(url, path, dumps(fields).encode(), None, timeout)
+
+
+def _exchange(
+    url: str, target: str, body: bytes | None, token: str | None, timeout: float
+) -> dict[str, Any]:
     client = HttpClient(url, token, timeout)
-    target = f"{path}?{urlencode(query)}" if query else path
+    headers = {"Content-Type": "application/json"} if body else {}
     try:
         # A socket's timeout bounds neither a name lookup nor an answer that trickles.
-        reply = within(timeout, lambda: client.request(target))
+        reply = within(timeout, lambda: client.request(target, body, headers))
     except (UnavailableError, TimeoutError) as error:
         raise UnavailableError(f"no answer from {url}: {error}") from None
     if reply.status == 200 and reply.fields:

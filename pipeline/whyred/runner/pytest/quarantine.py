@@ -15,7 +15,7 @@ from whyred.runner.delivery.producer import Producer
 from whyred.runner.pytest.names import name_of, plain_node_id
 from whyred.runner.pytest.reports import EXCUSED, failure_text
 
-# A suite, a test, and the signatures that it is known for. An older server lists none.
+# A suite, a test, and the signatures that it is known for. With None, any error is excused.
 Excuse = tuple[str, str, Optional[list[str]]]
 
 
@@ -27,7 +27,11 @@ def fetch_quarantined(producer: Producer, timeout: float) -> list[Excuse]:
     query = {"project": context.project} | {name: text for name, text in scope.items() if text}
     answer = producer.upload.ask("/api/v1/quarantine", query, timeout)
     return [
-        (test.get("suite") or "", test["test"], test.get("signatures"))
+        (
+            test.get("suite") or "",
+            test["test"],
+            None if "overrule" in test else test.get("signatures"),
+        )
         for test in answer["tests"]
         if (test.get("variant") or "") == context.variant
     ]

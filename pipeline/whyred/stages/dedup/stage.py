@@ -12,6 +12,7 @@ from msgspec import Struct
 from whyred.checkpoint.blobs import BlobStore, Checkpoint
 from whyred.checkpoint.envelope import BlobKind, is_kind, seal, unseal, version_of
 from whyred.checkpoint.shared_sets import decode_sets
+from whyred.control.state import ControlState
 from whyred.events.times import DAY
 from whyred.events.wire import BULK_LINES, Decoded, decode_lines
 from whyred.settings import Settings
@@ -41,6 +42,7 @@ class _Progress(Struct):
     newest: float = 0.0
     arrived: float = 0.0
     has_trusted: bool = False
+    epoch: int = 0
 
 
 class _DedupHead(Struct):
@@ -69,7 +71,14 @@ class DedupStage:
 
     __test__ = False  # not for pytest to collect
 
-    def __init__(self, settings: Settings, partition: int = 0, partitions: int = 1) -> None:
+    def __init__(
+        self,
+        settings: Settings,
+        partition: int = 0,
+        partitions: int = 1,
+        control: ControlState | None = None,
+    ) -> None:
+        self._partition, self._control = partition, control or ControlState()
         self.next_offset = 0
         self._history = settings.history
         self._builder = BatchBuilder(partition, partitions)
@@ -94,6 +103,7 @@ class DedupStage:
             # The judge stage may have dropped a silent project, and with it the names of its tests.
             self._arrival_day = int(arrived // DAY)
             self._builder.announce_again()
+        self._forget_purged()
         lines = _split(records)
         valid = self._decode(lines, output.dead)
         batches, strays = self._builder.finish(position(lines.offsets, lines.numbers)[valid])
@@ -116,6 +126,8 @@ class DedupStage:
                 decoded = Decoded()
                 for at, line in enumerate(lines.text[some], start):
                     decoded.extend(decode_lines([line], float(lines.arrivals[at]), at))
+            if self._control.purges:
+                decoded = self._since_purges(decoded, lines.offsets)
             self._builder.add(decoded.events)
             if len(decoded.events) < len(valid[some]):
                 valid[some] = False
@@ -134,6 +146,7 @@ class DedupStage:
         times = batch.clock_times(has_trusted=progress.has_trusted)
         progress.newest = max(progress.newest, min(float(times.max(initial=0)), arrived))
         state.seen.expire(self._history.horizon(progress.newest))
+        batch.epoch = progress.epoch
         return batch
 
     def checkpoint(self) -> Checkpoint:
@@ -159,8 +172,30 @@ class DedupStage:
 
     def _project(self, project: str) -> _ProjectState:
         if project not in self._projects:
-            self._projects[project] = _ProjectState(Seen(project, self._blob_store), _Progress())
+            progress = _Progress(epoch=self._control.purges_of(project).epoch)
+            self._projects[project] = _ProjectState(Seen(project, self._blob_store), progress)
         return self._projects[project]
+
+    def _forget_purged(self) -> None:
+        """A purged project starts over: its results are new again, and so are its tests' names."""
+        for project, purges in self._control.purges.items():
+            if project in self._projects and self._projects[project].progress.epoch < purges.epoch:
+                self._projects.pop(project).seen.expire(math.inf)
+                self._builder.announce_again()
+
+    def _since_purges(self, decoded: Decoded, offsets: Array) -> Decoded:
+        """Leave out what a project sent before all of it was purged, as a rebuild meets it."""
+        firsts = {
+            project: first
+            for project, purges in self._control.purges.items()
+            if (first := purges.first_offset(self._partition)) > offsets[0]
+        }
+        if not firsts:
+            return decoded
+        pairs = zip(decoded.events, decoded.numbers, strict=True)
+        kept = [pair for pair in pairs if offsets[pair[1]] >= firsts.get(pair[0].project, 0)]
+        events, numbers = [each for each, _ in kept], [each for _, each in kept]
+        return Decoded(events, numbers, rejections=decoded.rejections)
 
     def _forget_projects(self, silent_since: float) -> None:
         """Their clocks ran on meanwhile, so whatever they sent before would now be late."""

@@ -63,7 +63,8 @@ class Batch:
     """`rows["part"]` and `rows["slot"]` index `parts` and `slots`, which hold no unused entry.
 
     A test's name is announced with its first result of each day, and is good until that day
-    expires. `duplicates` holds the positions of results that were dropped as copies.
+    expires. `duplicates` holds the positions of results that were dropped as copies. `epoch` is
+    how often the whole project had been purged when the batch was made.
     """
 
     project: str
@@ -75,6 +76,7 @@ class Batch:
     names: dict[int, Announcement] = field(default_factory=dict)
     duplicates: Array = field(default_factory=lambda: np.empty(0, np.int64))
     notices: list[tuple[int, Notice]] = field(default_factory=list)
+    epoch: int = 0
 
     def take(self, index: Array) -> Self:
         """The same batch with only these rows, in this order."""

@@ -42,6 +42,9 @@ class Totals:
                 self._unapplied.add(np.array([int(clock)]), np.array([counter]), clock, amount)
                 self._unapplied.expire(clock)
 
+    def remove(self, outcomes: Array) -> None:
+        self._outcomes -= np.bincount(outcomes, minlength=len(OUTCOMES))
+
     def unapplied(self, window: Window, clock: float) -> tuple[int, int]:
         """The duplicates and the late results that arrived during the window."""
         duplicates, late = self._unapplied.total(window, clock, 2).tolist()

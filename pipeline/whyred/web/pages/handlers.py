@@ -34,7 +34,7 @@ _REFUSALS = {
 def _handler(page: str) -> Handler:
     async def handle(request: web.Request) -> web.Response:
         if not request.query.get("project") and len(readable_projects(request)) > 1:
-            return _respond(request, "projects", "", wanted=page)
+            return respond(request, "projects", "", wanted=page)
         project, query = project_of(request), dict(request.query)
         try:
             # Together, since each may wait for the judge.
@@ -43,14 +43,12 @@ def _handler(page: str) -> Handler:
             answers = dict(zip(asked, map(msgspec.json.decode, bodies), strict=True))
         except (BadQuestionError, NotFoundError, UnavailableError) as error:
             status, title = next(v for kind, v in _REFUSALS.items() if isinstance(error, kind))
-            return _respond(request, "refusal", project, status, title=title, reason=str(error))
+            return respond(request, "refusal", project, status, title=title, reason=str(error))
         if page == HOME and not answers["summary"]["results"] + answers["summary"]["runs"]:
-            return _respond(
-                request, "welcome", project, server=f"{request.scheme}://{request.host}"
-            )
+            return respond(request, "welcome", project, server=f"{request.scheme}://{request.host}")
         envelope = await _envelope(request, project, answers.values())
         judge = {key: envelope.get(key) for key in _OF_THE_JUDGE}
-        return _respond(request, page, project, **judge, **answers)
+        return respond(request, page, project, **judge, **answers)
 
     return handle
 
@@ -66,7 +64,7 @@ async def _envelope(request: web.Request, project: str, answers: Iterable[Json])
     return {}
 
 
-def _respond(
+def respond(
     request: web.Request, page: str, project: str, status: int = 200, /, **values: object
 ) -> web.Response:
     html = render(

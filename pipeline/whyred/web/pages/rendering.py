@@ -12,7 +12,7 @@ from whyred.events.limits import shorten
 from whyred.events.outcomes import FAILURES, PASSES
 from whyred.events.text import printable, short_commit
 from whyred.events.times import RFC_3339
-from whyred.web import wording
+from whyred.printing import wording
 from whyred.web.pages import charts
 
 _is_time = re.compile(RFC_3339).fullmatch
@@ -40,6 +40,7 @@ def _environment() -> Environment:
         rate=charts.rate,
         outcome_class=_outcome_class,
         by_group=_by_group,
+        printable=printable,
         shorten=shorten,
         short_commit=short_commit,
     )

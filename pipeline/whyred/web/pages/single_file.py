@@ -8,12 +8,12 @@ import msgspec
 from markupsafe import Markup
 
 from whyred.events.finding import Finding, Json
+from whyred.printing import wording
 from whyred.queries import answer, findings
 from whyred.queries.shapes import JudgeError, in_order, test_named_in
 from whyred.settings import Settings
 from whyred.stages.project import Project
 from whyred.stages.replay import Replay
-from whyred.web import wording
 from whyred.web.pages.handlers import STATIC
 from whyred.web.pages.links import FileLinks
 from whyred.web.pages.rendering import render

@@ -2,16 +2,16 @@
 
 import re
 from collections.abc import Iterable, Mapping
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, get_args
 
-from whyred.events.finding import Json
+from whyred.events.finding import Cause, Json
 from whyred.events.outcomes import JOB_TEST, OUTCOMES
 from whyred.events.text import printable, some_platforms, without_escapes
 
 _WEB_ADDRESS = re.compile(r"https?://[^\s\x00-\x1f\x7f]+", re.IGNORECASE)
 _FINDING_KEYS = frozenset(
     {"id", "kind", "project", "opened", "since", "closed", "closed_reason"}
-    | {"group", "summary", "evidence", "error", "signature", "platforms"}
+    | {"group", "summary", "evidence", "error", "signature", "platforms", "muted"}
 )
 
 
@@ -48,6 +48,51 @@ _CAUSES = {
     "flaky": "Known to be flaky",
 }
 _ADVICE = {"pass": "Safe to go on.", "rerun": "Run it again.", "fail": "It needs a look."}
+
+
+CAUSES = get_args(Cause)
+# By kind of form: its title, and what it does.
+OVERRULING = {
+    "quarantine": ("Quarantine", "The test still runs, and no failure of it fails the gate."),
+    "keep_out": ("Keep out of quarantine", "Its failures fail the gate, even if it is flaky."),
+    "mute": ("Mute", "The finding stays open, and raises no alert."),
+    "correct": ("Correct the cause", "Later failures with the same error get this cause too."),
+    "reset": ("Reset", "Its earlier failures no longer count against it, and a drain ends."),
+    "undo": ("Undo", "The overrule ends now, and stays on the list."),
+}
+_OVERRULES = {
+    "quarantine": "Quarantined",
+    "keep_out": "Kept out",
+    "mute": "Muted",
+    "correction": "Corrected",
+    "reset": "Reset",
+    "purge": "Purged",
+}
+
+
+def overrule_title(kind: str) -> str:
+    return _OVERRULES.get(kind, kind)
+
+
+def overrule(entry: Json) -> str:
+    """Say what an overrule does, as in "Quarantined tests.test_io::test_read"."""
+    about = entry["subject"]
+    if entry["kind"] == "keep_out":
+        return f"Kept {full_name(about)} out of quarantine"
+    if "finding" in about:
+        what = f"the {about['finding_kind']} finding on {muted_subject(entry)}"
+    elif "test" in about:
+        cause = f" in run {about['run']} to {about['cause']}" if "run" in about else ""
+        what = full_name(about) + cause
+    elif "host" in about:
+        what = place(about["host"], [about["device"]] if "device" in about else [])
+    else:
+        what = "the project" if about["target"] == "project" else f"a {about['target']}"
+    return f"{overrule_title(entry['kind'])} {what}"
+
+
+def muted_subject(mute: Json) -> str:
+    return subject(mute["subject"] | {"project": mute["project"]})[0]
 
 
 def label(key: str) -> str:

@@ -4,12 +4,12 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 from urllib.parse import urlencode
 
-from whyred.cli.printing.document import Document, DocumentSection, Item, Tone
 from whyred.events.error_line import read_message
 from whyred.events.finding import Json
 from whyred.events.text import short_commit
-from whyred.web import wording
-from whyred.web.wording import counted
+from whyred.printing import wording
+from whyred.printing.document import Document, DocumentSection, Item, Tone
+from whyred.printing.wording import counted
 
 _FAILURES_SHOWN = 10
 _ALIKE_SHOWN = 5
@@ -144,6 +144,8 @@ def _runnable_name(failure: Json) -> str:
 def _failure_item(attempts: list[Json], pages: _Pages) -> Item:
     last = attempts[-1]
     note = f"{last['outcome']} on {wording.place(last['host'], last['devices'])}"
+    if "quarantined" in last:
+        note += f", quarantined by {last['quarantined']['author']}"
     return Item(
         name=_runnable_name(last),
         note=f"{note}, {len(attempts)} times" if len(attempts) > 1 else note,

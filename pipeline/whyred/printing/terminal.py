@@ -5,9 +5,9 @@ import re
 from rich.console import Console
 from rich.text import Text
 
-from whyred.cli.printing.document import Document, Item
 from whyred.events.limits import shorten
 from whyred.events.text import printable
+from whyred.printing.document import Document, Item
 
 _STYLES = {"good": "bold green", "bad": "bold red", "doubtful": "bold yellow"}
 _LONGEST_MESSAGE = 300

@@ -5,9 +5,9 @@ from dataclasses import replace
 from itertools import accumulate
 from urllib.parse import quote
 
-from whyred.cli.printing.document import Document, Item
 from whyred.events.limits import shorten
 from whyred.events.text import printable
+from whyred.printing.document import Document, Item
 
 # GitHub refuses a comment of more than 65,536 characters.
 _LONGEST_DOCUMENT = 60_000

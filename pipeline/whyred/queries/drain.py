@@ -1,4 +1,4 @@
-"""What to act on: the hosts and cards to drain, and the tests to quarantine."""
+"""The hosts and cards to take out of service."""
 
 from collections import Counter
 from fractions import Fraction
@@ -8,14 +8,10 @@ from typing import Annotated
 from msgspec import UNSET, Meta, Struct, UnsetType
 
 from whyred.events.finding import Finding
-from whyred.events.outcomes import JOB_TEST
 from whyred.events.times import format_time, span_seconds
-from whyred.judge.findings.excuses import applies, known_signatures
-from whyred.queries.shapes import Count, Timestamp, test_named_in
+from whyred.queries.shapes import Count, Timestamp
 from whyred.stages.project import Project
 from whyred.store.entities import Host
-
-_BrokenOn = Annotated[str, Meta(description="Leave out what is broken elsewhere.")]
 
 
 class MachineFault(Struct, kw_only=True):
@@ -103,64 +99,3 @@ def _recent_platforms(host: Host, since: float) -> set[str]:
 
 def _count_cards(host: Host) -> int:
     return len({device for slot in host.slots for device in slot.devices}) or 1
-
-
-class QuarantinedTest(Struct, kw_only=True):
-    """A test, and the finding against it. `branch` and `platform` say where it is broken."""
-
-    suite: str
-    test: str
-    branch: str | UnsetType = UNSET
-    platform: str | UnsetType = UNSET
-    variant: str
-    kind: str
-    finding: str
-    since: Timestamp
-    summary: str
-    signatures: Annotated[list[str], Meta(description="Only these errors of it are excused.")]
-
-
-class QuarantineList(Struct):
-    tests: list[QuarantinedTest]
-
-
-def get_quarantine_list(
-    project: Project, *, branch: _BrokenOn = "", platform: _BrokenOn = ""
-) -> QuarantineList:
-    """The tests whose failures should not fail a job."""
-    if project.judge_errors.current:
-        return QuarantineList([])  # like the gate, it excuses nothing while the judge is failing
-    findings = project.findings.open_findings("test_flaky")
-    if project.settings.advice.quarantine_broken:
-        findings += project.findings.open_findings("test_broken")
-    by_test: dict[tuple[str, str, str], QuarantinedTest] = {}
-    for finding in findings:
-        if applies(finding, branch, platform) and finding.subject["test"] != JOB_TEST:
-            signatures = known_signatures(finding, project.store)
-            for name in _names_in(project, finding):
-                listed = by_test.setdefault(name, _describe_quarantined(finding, name))
-                listed.signatures = sorted({*listed.signatures, *signatures})
-    return QuarantineList([by_test[name] for name in sorted(by_test)])
-
-
-def _names_in(project: Project, finding: Finding) -> list[tuple[str, str, str]]:
-    """Return all names of its test. Changes run a renamed test under either, for a while."""
-    test = project.store.find_test(*test_named_in(finding))
-    names = project.judge.renames.names_of(test) if test else ()
-    return [(each.suite, each.name, each.variant) for each in names] or [test_named_in(finding)]
-
-
-def _describe_quarantined(finding: Finding, name: tuple[str, str, str]) -> QuarantinedTest:
-    suite, test, variant = name
-    return QuarantinedTest(
-        suite=suite,
-        test=test,
-        branch=finding.subject.get("branch", UNSET),
-        platform=finding.subject.get("platform", UNSET),
-        variant=variant,
-        signatures=[],
-        kind=finding.kind,
-        finding=finding.id,
-        since=format_time(finding.since),
-        summary=finding.summary,
-    )

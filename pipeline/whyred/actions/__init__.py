@@ -1,0 +1,1 @@
+"""What the server does about its verdicts: comments, statuses, tickets and draining."""

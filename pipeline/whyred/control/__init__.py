@@ -1,0 +1,1 @@
+"""What people have told whyred, and what it must remember for longer than its windows."""

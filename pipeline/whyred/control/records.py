@@ -1,0 +1,143 @@
+"""The control records, as the data folder and the control topic store them."""
+
+from typing import get_args
+
+import msgspec
+from msgspec import Struct
+
+from whyred.control.fingerprint import Fingerprint
+from whyred.events.errors import StoredFormatError
+from whyred.events.finding import Cause, Finding
+
+VERSION = 1
+
+
+class Signed(Struct, frozen=True, kw_only=True):
+    """Who did something, when and why. `token` is the name of the token that they used."""
+
+    author: str
+    reason: str
+    time: float
+    token: str = ""
+
+
+class _RecordFields(Struct, frozen=True, kw_only=True, tag_field="kind"):
+    id: str
+    project: str
+    v: int = VERSION
+
+    @property
+    def kind(self) -> str:
+        return str(self.__struct_config__.tag)
+
+
+class _OverruleFields(_RecordFields, frozen=True, kw_only=True):
+    made: Signed
+    expires: float
+    undone: Signed | None = None
+
+    def is_in_force(self, now: float) -> bool:
+        return not self.undone and now < self.expires
+
+    def replaces(self, older: "_OverruleFields") -> bool:
+        return type(older) is type(self) and older._about() == self._about()
+
+    def _about(self) -> object:
+        return self.id
+
+
+class QuarantineRule(_OverruleFields, frozen=True, kw_only=True, tag="quarantine"):
+    """Puts a test into quarantine, or keeps it out. With no `variant` it is about all of them."""
+
+    suite: str
+    test: str
+    variant: str | None
+    keep_out: bool
+
+    def _about(self) -> object:
+        return self.suite, self.test, self.variant
+
+
+class Mute(_OverruleFields, frozen=True, kw_only=True, tag="mute"):
+    finding: str
+    finding_kind: str
+    subject: dict[str, str]
+
+    def covers(self, finding: Finding) -> bool:
+        """A rebuild may give the finding another id."""
+        is_alike = (finding.kind, finding.subject) == (self.finding_kind, self.subject)
+        return finding.id == self.finding or is_alike
+
+    def _about(self) -> object:
+        return self.finding_kind, self.subject
+
+
+class Correction(_OverruleFields, frozen=True, kw_only=True, tag="correction"):
+    """Sets the cause of a test's failures in a run. `signatures` are those of their errors."""
+
+    run: str
+    suite: str
+    test: str
+    variant: str | None
+    cause: Cause
+    signatures: tuple[str, ...]
+    failed: float
+
+    def _about(self) -> object:
+        return self.run, self.suite, self.test, self.variant
+
+
+class HostReset(_OverruleFields, frozen=True, kw_only=True, tag="reset"):
+    """`repaired` is a time on the project's clock."""
+
+    host: str
+    device: str
+    repaired: float
+
+
+class Purge(_RecordFields, frozen=True, kw_only=True, tag="purge"):
+    """Removes a run, a text, or with neither all that the project had sent.
+
+    `offsets` are where each partition of the raw results ended then, and `topic` is the id of the
+    topic that they are in. `is_erased` says that a data folder no longer holds any of it.
+    """
+
+    made: Signed
+    run: Fingerprint | None = None
+    text: Fingerprint | None = None
+    offsets: tuple[int, ...] = ()
+    topic: str = ""
+    is_erased: bool = False
+
+    @property
+    def target(self) -> str:
+        return "run" if self.run else "text" if self.text else "project"
+
+
+Overrule = QuarantineRule | Mute | Correction | HostReset
+ControlRecord = Overrule | Purge
+_KINDS = {each.__struct_config__.tag for each in get_args(ControlRecord)}
+
+
+class _Head(Struct):
+    v: int
+    kind: str
+
+
+def encode_record(record: ControlRecord) -> bytes:
+    return msgspec.json.encode(record)
+
+
+def decode_record(value: bytes, place: str) -> ControlRecord:
+    """Raises StoredFormatError, since a record that is passed over could be a purge."""
+    try:
+        head = msgspec.json.decode(value, type=_Head)
+        if head.v == VERSION and head.kind in _KINDS:
+            record: ControlRecord = msgspec.json.decode(value, type=ControlRecord)
+            return record
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        raise StoredFormatError(f"{place} holds a damaged control record: {error}") from None
+    raise StoredFormatError(
+        f"{place} holds a {head.kind!r} record of version {head.v}, "
+        "which this release cannot read: upgrade whyred"
+    )

@@ -1,0 +1,1 @@
+"""Answers in words: for pages, terminals, and Markdown."""

@@ -1,0 +1,15 @@
+"""The `[actions]` table of the settings file."""
+
+from typing import Annotated
+
+from msgspec import Meta
+
+from whyred.settings.section import Section, Span
+
+
+class Actions(Section):
+    """What the server does about its verdicts. It does nothing until a table below is given."""
+
+    interval: Annotated[
+        Span, Meta(description="How often it compares what should be with what is.")
+    ] = "10s"
