@@ -1,6 +1,7 @@
 """What a scrape holds, and what keeps it bounded."""
 
 from collections import Counter
+from types import SimpleNamespace
 
 import msgspec
 import pytest
@@ -11,9 +12,13 @@ from prometheus_client.parser import text_string_to_metric_families
 from tests.support.events import NOW, Stages, result
 from tests.support.monitoring import finding_rules, run_tool
 from tools import metrics_page
+from whyred.actions.loop import ActorState
+from whyred.control.records import Mute, Signed
+from whyred.control.state import ControlState
 from whyred.events.errors import UnavailableError, WhyredError
 from whyred.events.finding import Finding
 from whyred.events.times import DAY, HOUR
+from whyred.metrics.actions import expose_actors
 from whyred.metrics.catalogue import CATALOGUE
 from whyred.metrics.exposition import LABEL_LENGTH
 from whyred.metrics.findings import FindingMetrics
@@ -228,7 +233,14 @@ def everything():
     stages.send(events)
     stages.judge_stage.projects[AWKWARD].judge_errors.counts["test_slow"] += 1
     windows = expose_windows([stages.judge_stage], Alerting())
-    return instruments.expose(ready=True) + scrape_findings([found]) + windows
+    control, made = ControlState(), Signed(author="ada", reason="known", time=0)
+    about = {"finding": found.id, "finding_kind": found.kind, "subject": found.subject}
+    control.put(Mute(id="1", project=found.project, made=made, expires=1, **about))
+    muted = FindingMetrics(lambda: [found], Alerting(), control).expose(URL, 0).decode()
+    muted = "".join(line for line in muted.splitlines(keepends=True) if "whyred_muted" in line)
+    actors = expose_actors([ActorState(SimpleNamespace(name="tickets", project=AWKWARD))])
+    own = instruments.expose(ready=True) + actors
+    return own + scrape_findings([found]) + muted.encode() + windows
 
 
 def test_a_scrape_holds_the_catalogue_and_nothing_else():

@@ -126,7 +126,6 @@ def access_middleware(settings: Settings, insecure: bool = False) -> Middleware:
     async def check_access(request: web.Request, handler: Handler) -> web.StreamResponse:
         if request.path in _OPEN_PATHS:
             return await handler(request)
-        _refuse_other_sites(request, settings.alerting.url, check_host=not known and not insecure)
         login, secret = _credentials(request)
         offered = _digest(secret)
         matches = tuple(token for digest, token in known if hmac.compare_digest(digest, offered))
@@ -136,6 +135,7 @@ def access_middleware(settings: Settings, insecure: bool = False) -> Middleware:
                 status=401,
                 headers={"WWW-Authenticate": 'Basic realm="whyred", charset="UTF-8"'},
             )
+        _refuse_other_sites(request, settings.alerting.url, check_host=not known and not insecure)
         caller = request[_CALLER] = Caller(matches or (_ANYONE,), shorten(login, NAME))
         _check_route(request, caller)
         return await handler(request)

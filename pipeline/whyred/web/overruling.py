@@ -48,6 +48,8 @@ _SCOPES: dict[type, Scope] = {
     records.HostReset: "reset",
 }
 _NAMES_LISTED = 10
+# Answers give times to the millisecond, and the newest failure must not fall after its reset.
+_ROUNDING = 0.001
 
 
 def read_request(action: str, fields: object) -> requests.Request:
@@ -219,7 +221,7 @@ class _Overruling:
         # A project that is fed old logs lives in their time, and a reset dated today would excuse
         # the host until then.
         now = self._made.time
-        clock = parse_time(answer["clock"]) if answer["clock"] else now
+        clock = parse_time(answer["clock"]) + _ROUNDING if answer["clock"] else now
         repaired = clock if clock < now - HOUR else max(now, clock)
         return records.HostReset(**self._common, host=host, device=wanted.device, repaired=repaired)
 
