@@ -51,6 +51,8 @@ PROGRAMS = {
     "mpirun": Program(("openmpi-bin",)),
     "torchrun": Program(conda="pytorch-cpu", is_large=True),
     "python3.9": Program(conda="python=3.9"),
+    "npm": Program(("npm",)),
+    "gitea": Program(conda="gitea"),
     "act": Program(conda="act"),
     "docker-compose": Program(conda="docker-compose"),
 }

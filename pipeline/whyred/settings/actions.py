@@ -4,6 +4,7 @@ from typing import Annotated
 
 from msgspec import Meta
 
+from whyred.settings.forges import ForgeSettings
 from whyred.settings.section import Section, Span
 
 
@@ -13,3 +14,9 @@ class Actions(Section):
     interval: Annotated[
         Span, Meta(description="How often it compares what should be with what is.")
     ] = "10s"
+    forges: Annotated[
+        tuple[ForgeSettings, ...],
+        Meta(
+            description="A project's repository, for [comments, statuses and tickets](actions.md)."
+        ),
+    ] = ()

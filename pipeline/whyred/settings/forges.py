@@ -1,0 +1,64 @@
+"""The `[[actions.forges]]` tables of the settings file."""
+
+import re
+from typing import Annotated, Literal
+from urllib.parse import urlsplit
+
+from msgspec import Meta
+
+from whyred.settings.section import Section
+
+_PUBLIC_SITES = {"github": "https://github.com", "gitlab": "https://gitlab.com"}
+_API_PATHS = {"github": "/api/v3", "gitea": "/api/v1", "gitlab": "/api/v4"}
+
+
+class ForgeSettings(Section):
+    """One project's repository on GitHub, Gitea or GitLab."""
+
+    project: Annotated[str, Meta(min_length=1, description="The project whose repository it is.")]
+    kind: Annotated[
+        Literal["github", "gitea", "gitlab"], Meta(description="`github`, `gitea` or `gitlab`.")
+    ]
+    repository: Annotated[str, Meta(description="Its path on the forge, such as `acme/ops`.")]
+    url: Annotated[
+        str,
+        Meta(description="The forge's front page. By default, that of github.com or gitlab.com."),
+    ] = ""
+    token_env: Annotated[str, Meta(description="The variable that holds the token.")] = ""
+    token_file: Annotated[
+        str, Meta(description="Or a file that holds it. It is read again for each call.")
+    ] = ""
+    user: Annotated[
+        str,
+        Meta(description="The token's login. Only a GitHub App's needs it, as `NAME[bot]`."),
+    ] = ""
+    comments: Annotated[bool, Meta(description="Comment on pull requests that are red.")] = False
+    statuses: Annotated[bool, Meta(description="Set a status on pull requests' heads.")] = False
+    tickets: Annotated[bool, Meta(description="File tickets for flaky and broken tests.")] = False
+    dry_run: Annotated[bool, Meta(description="Only show what would be written.")] = False
+    status_name: Annotated[
+        str, Meta(min_length=1, max_length=100, description="The name of the commit status.")
+    ] = "whyred"
+    max_open_tickets: Annotated[
+        int, Meta(ge=0, description="No ticket is filed or reopened while this many are open.")
+    ] = 20
+    max_tickets_per_hour: Annotated[
+        int, Meta(ge=0, description="How many new tickets may be filed in an hour.")
+    ] = 5
+
+    def __post_init__(self) -> None:
+        self.url = (self.url or _PUBLIC_SITES.get(self.kind, "")).rstrip("/")
+        if not re.fullmatch(r"https?://[^/@?#\s]+(/[^?#\s]*)?", self.url):
+            raise ValueError("`url` must be an http:// or https:// address with no password")
+        depth = "+" if self.kind == "gitlab" else ""
+        if not re.fullmatch(rf"[\w.-]+(/[\w.-]+){depth}", self.repository, re.ASCII):
+            raise ValueError("`repository` must be a path such as acme/ops")
+        if bool(self.token_env) == bool(self.token_file):
+            raise ValueError("set one of `token_env` and `token_file`")
+
+    @property
+    def api_url(self) -> str:
+        site = urlsplit(self.url)
+        if self.kind == "github" and re.fullmatch(r"github\.com|.+\.ghe\.com", site.netloc):
+            return f"{site.scheme}://api.{site.netloc}"
+        return self.url + _API_PATHS[self.kind]

@@ -1,0 +1,1 @@
+"""Real Gitea, and stand-ins for GitHub and GitLab."""
