@@ -8,8 +8,8 @@ import msgspec
 import numpy as np
 from msgspec import Struct
 
-from whyred.checkpoint.envelope import VERSION, BlobKind, seal, unseal
-from whyred.events.model import Notice
+from whyred.checkpoint.envelope import FIRST_VERSION, JOBS_VERSION, VERSION, BlobKind, seal, unseal
+from whyred.events.model import JobStatus, Notice
 from whyred.events.wire import RECORD_BYTES
 from whyred.store.arrays import Array
 from whyred.store.batch.columns import (
@@ -78,7 +78,7 @@ _decode_tables = msgspec.msgpack.Decoder(_Tables).decode
 
 
 def encode_batch(batch: Batch) -> bytes:
-    return seal(BlobKind.BATCH, _stored(batch))
+    return seal(BlobKind.BATCH, _stored(batch), _version(batch, FIRST_VERSION))
 
 
 def decode_batch(blob: bytes) -> Batch:
@@ -91,7 +91,7 @@ def encode_details(batch: Batch, newest: float) -> bytes:
     rows = batch.rows.take(index)
     rows["position"] = index
     detailed = _stored(replace(batch, rows=rows, details=batch.details.take(index)))
-    return seal(BlobKind.DETAILS, _StoredDetails(detailed, newest), VERSION)
+    return seal(BlobKind.DETAILS, _StoredDetails(detailed, newest), _version(batch, VERSION))
 
 
 def decode_details(blob: bytes) -> tuple[Batch, float]:
@@ -132,6 +132,10 @@ def _halves(batch: Batch) -> tuple[Batch, Batch]:
         return replace(batch, names=dict(names[:cut])), replace(batch, names=dict(names[cut:]))
     middle = int(places[(len(places) - 1) // 2])
     return batch.between(-1, middle), batch.between(middle, int(places[-1]))
+
+
+def _version(batch: Batch, least: int) -> int:
+    return JOBS_VERSION if any(isinstance(each, JobStatus) for _, each in batch.notices) else least
 
 
 def _stored(batch: Batch) -> _StoredBatch:

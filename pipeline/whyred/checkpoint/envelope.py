@@ -11,6 +11,8 @@ from whyred.events.errors import StoredFormatError
 
 FIRST_VERSION, VERSION = 1, 2
 """Version 2 adds the kinds of blob that summaries need. A head has it once it refers to one."""
+JOBS_VERSION = 3
+"""Only a batch that holds a job's status has it, so that an earlier release says why it stops."""
 _MAGIC = b"wr"
 _FRAME = struct.Struct("<2scBI")
 T = TypeVar("T")
@@ -47,10 +49,10 @@ def unseal(blob: bytes, kind: BlobKind, shape: type[T]) -> T:
     if len(blob) < _FRAME.size or not is_kind(blob, kind):
         raise StoredFormatError(f"expected {what}, and found something else")
     _, _, version, checksum = _FRAME.unpack_from(blob)
-    if not FIRST_VERSION <= version <= VERSION:
+    if not FIRST_VERSION <= version <= JOBS_VERSION:
         raise StoredFormatError(
             f"{what} has format version {version}, "
-            f"and this release reads up to {VERSION}: upgrade whyred"
+            f"and this release reads up to {JOBS_VERSION}: upgrade whyred"
         )
     body = memoryview(blob)[_FRAME.size :]
     if zlib.crc32(body) != checksum:

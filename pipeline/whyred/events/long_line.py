@@ -15,14 +15,16 @@ from whyred.events.large_json import (
     shortened_text,
     split_member,
 )
-from whyred.events.model import Measurement, Reset, Result, RunEnd
+from whyred.events.model import JobStatus, Measurement, Reset, Result, RunEnd
 
 # As much as is searched for a job's error, and past the limit of every other field.
 _KEPT_CHARACTERS = 2**20
-_NOTICE_FIELDS = {"run_end": RunEnd.__struct_fields__, "reset": Reset.__struct_fields__}
-_ALL_FIELDS = tuple(
-    {*Result.__struct_fields__, *RunEnd.__struct_fields__, *Reset.__struct_fields__}
-)
+_NOTICE_FIELDS = {
+    "run_end": RunEnd.__struct_fields__,
+    "reset": Reset.__struct_fields__,
+    "job": JobStatus.__struct_fields__,
+}
+_ALL_FIELDS = tuple(set(Result.__struct_fields__).union(*_NOTICE_FIELDS.values()))
 _decode_members = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 
 

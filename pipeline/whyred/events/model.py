@@ -124,5 +124,36 @@ class Reset(_NoticeFields, kw_only=True, tag="reset"):
     device: Text = ""
 
 
-Notice = RunEnd | Reset
-Event = Result | RunEnd | Reset
+JobState = Literal["queued", "running", "passed", "failed", "cancelled", "skipped"]
+
+
+class JobStatus(_NoticeFields, kw_only=True, tag="job"):
+    """What the CI system says of one attempt of one job. It is no result, and counts nowhere.
+
+    Of the records that share a `run`, the one that is furthest on counts.
+    """
+
+    run: Name
+    build: Name
+    name: Name
+    status: JobState
+    host: Text = ""
+    job_attempt: Ordinal = 1
+    workflow: Text = ""
+    started: Annotated[float, Meta(ge=0)] = 0.0
+    step: Text = ""
+    runner_failed: bool = False
+    platform: Text = ""
+    url: Annotated[str, Meta(max_length=limits.URL)] = ""
+    head: Text = ""
+    branch: Text = ""
+    change: Text = ""
+    target: Text = ""
+    fork: bool = False
+    imported: bool = False
+    unread_reports: bool = False
+    recorded: bool = False
+
+
+Notice = RunEnd | Reset | JobStatus
+Event = Result | Notice

@@ -14,7 +14,7 @@ from whyred.events import limits
 from whyred.events.errors import InvalidEventError
 from whyred.events.large_json import PIECE_BYTES, Slice, deepest, position_in
 from whyred.events.long_line import long_line_fields
-from whyred.events.model import Event, Reset, Result, RunEnd
+from whyred.events.model import Event, JobStatus, Reset, Result, RunEnd
 from whyred.events.times import format_time
 
 # Under a broker's default limit of 1 MB, with room for the record's envelope.
@@ -29,7 +29,12 @@ NUMBERED_FIELDS = (
 )
 
 _COUNTS = ("v", "attempt", "repeat", "results")
-_TYPES: dict[str, type[Event]] = {"result": Result, "run_end": RunEnd, "reset": Reset}
+_TYPES: dict[str, type[Event]] = {
+    "result": Result,
+    "run_end": RunEnd,
+    "reset": Reset,
+    "job": JobStatus,
+}
 _decode_result = msgspec.json.Decoder(Result).decode
 _STRING_OR_FILLER = re.compile(rb'"[^"\\]*+(?:\\.[^"\\]*+)*+"?|[^"\[\]{}]++', re.DOTALL)
 # A shorter line has no room to nest past the limit.
@@ -163,7 +168,8 @@ def event_from_fields(fields: object, now: float = math.inf) -> Event:
     if not isinstance(kind, str) or kind not in _TYPES:
         raise InvalidEventError(f"`type` is {kind!r:.40}, not one of {', '.join(_TYPES)}")
     for key in fields.keys() & NUMBERED_FIELDS:
-        fields[key] = _digits(fields[key])
+        is_count = (kind, key) == ("job", "job_attempt")
+        fields[key] = _whole(fields[key]) if is_count else _digits(fields[key])
     for key in fields.keys() & _COUNTS:
         fields[key] = _whole(fields[key])
     if isinstance(fields.get("devices"), list | tuple):

@@ -14,6 +14,7 @@ from msgspec.structs import asdict
 from whyred.events.errors import BadQuestionError, NotFoundError
 from whyred.events.times import format_time
 from whyred.queries import drain, quarantine, ranking, runs, search, subjects, summary
+from whyred.queries.builds.job_records import list_jobs
 from whyred.queries.builds.questions import BuildDetail, ChangeDetail, get_build, get_change
 from whyred.queries.question import Question, quoted
 from whyred.queries.shapes import JudgeError, Timestamp
@@ -26,6 +27,7 @@ QUESTIONS: dict[str, Question[Project]] = {
     "run": Question(runs.get_run),
     "change": Question(get_change),
     "build": Question(get_build),
+    "jobs": Question(list_jobs),
     "tests": Question(ranking.rank_tests),
     "test": Question(subjects.get_test),
     "hosts": Question(ranking.rank_hosts),

@@ -8,7 +8,7 @@ import numpy as np
 from whyred.checkpoint.results import RowEnds
 from whyred.control.overrules import NO_OVERRULES, Overrules
 from whyred.events.finding import Finding
-from whyred.events.model import UNTRUSTED, Notice, Reset, RunEnd
+from whyred.events.model import UNTRUSTED, JobStatus, Notice, Reset, RunEnd
 from whyred.events.times import DAY, MINUTE
 from whyred.judge.errors import EXPIRY, JudgeErrors
 from whyred.judge.findings.store import FindingStore
@@ -94,6 +94,10 @@ class Project:
         clocks = np.maximum.accumulate(np.maximum(moves, self.clock))
         in_time = batch.where(batch.rows["time"] >= self.settings.history.horizon(clocks))
         self.newest = float(moves.max(initial=self.newest))
+        if not self.newest:
+            # Without a clock, the jobs of a project that sends no results would never expire.
+            jobs = (each.time for _, each in batch.notices if isinstance(each, JobStatus))
+            self.newest = min(min(jobs, default=0.0), now)
         self.clock = max(self.clock, self.newest)
         late = len(batch.rows) - len(in_time.rows)
         self.totals.add(in_time.rows["outcome"], len(batch.duplicates), late, self.clock)

@@ -36,6 +36,7 @@ def expire(store: ResultStore, horizon: float) -> Expired:
     counts = store.counts = _count_again(store)
     failures = _expire_failures(store, horizon)
     store.readings.expire(horizon)
+    store.jobs = store.jobs.since(horizon)
     resets = store.reported_resets.items()
     store.reported_resets = {key: time for key, time in resets if time >= horizon}
 
@@ -101,16 +102,17 @@ def _remove_empty_parts(store: ResultStore, horizon: float) -> list[RunPart]:
     removed = store.parts.remove({part.id for part in store.parts if not part.results})
     for holder in paced({part.host for part in removed} | {part.run for part in removed}):
         holder.parts = [part for part in holder.parts if part.results]
-    changes = {
-        name: [part for part in parts if part.results]
-        for name, parts in paced(store.changes.items())
-    }
-    store.changes = {name: parts for name, parts in changes.items() if parts}
+    store.changes, store.builds = _with_results(store.changes), _with_results(store.builds)
     for run in paced(store.runs.values()):
         run.ends = {key: end for key, end in run.ends.items() if end.time >= horizon}
     store.runs = {name: run for name, run in store.runs.items() if run.parts or run.ends}
     pause()
     return removed
+
+
+def _with_results(index: dict[str, list[RunPart]]) -> dict[str, list[RunPart]]:
+    kept = {name: [part for part in parts if part.results] for name, parts in paced(index.items())}
+    return {name: parts for name, parts in kept.items() if parts}
 
 
 def _remove_unused_slots(store: ResultStore) -> list[Slot]:

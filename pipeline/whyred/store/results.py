@@ -9,7 +9,7 @@ from sys import intern
 import numpy as np
 
 from whyred.control.fingerprint import MASK
-from whyred.events.model import UNTRUSTED, Measurement, Reset, RunEnd
+from whyred.events.model import UNTRUSTED, JobStatus, Measurement, Reset, RunEnd
 from whyred.events.outcomes import OUTCOMES
 from whyred.events.times import MINUTE
 from whyred.settings.history import History
@@ -21,6 +21,7 @@ from whyred.store.counts import StoreCounts
 from whyred.store.entities import Failure, Host, Run, RunPart, Slot, Test
 from whyred.store.hashing import hash_texts
 from whyred.store.index import TestIndex
+from whyred.store.jobs import JobStatuses
 from whyred.store.readings import Readings
 from whyred.store.rows import NO_ROWS, Rows, RowTable, facts_of
 from whyred.store.summaries import BucketStarts, Summaries, Summary, group_rows
@@ -78,6 +79,8 @@ class ResultStore:
         self.parts: Catalog[PartKey, RunPart] = Catalog()
         self.runs: dict[str, Run] = {}
         self.changes: dict[str, list[RunPart]] = {}
+        self.builds: dict[str, list[RunPart]] = {}
+        self.jobs = JobStatuses()
         self.failures: list[Failure] = []
         self.readings = Readings()
         self.reported_resets: dict[tuple[str, str], float] = {}
@@ -250,6 +253,8 @@ class ResultStore:
         part.host.parts.append(part)
         if part.change_name:
             self.changes.setdefault(part.change_name, []).append(part)
+        if build:
+            self.builds.setdefault(build, []).append(part)
         return self.parts.add(key, part)
 
     def _extend_parts(self, parts: list[RunPart], rows: Array) -> None:
@@ -300,6 +305,8 @@ class ResultStore:
             if isinstance(notice, RunEnd):
                 arrival.ended.append(run := self._run(notice.run))
                 run.close(notice)
+            elif isinstance(notice, JobStatus):
+                self.jobs.add(notice)
             else:
                 self._add_reset(notice, arrival)
 

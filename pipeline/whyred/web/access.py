@@ -13,7 +13,7 @@ from aiohttp.typedefs import Handler, Middleware
 
 from whyred.events.errors import ForbiddenError, InvalidEventError, WhyredError
 from whyred.events.limits import NAME, shorten
-from whyred.events.model import UNTRUSTED, Event, Reset, Result
+from whyred.events.model import UNTRUSTED, Event, JobStatus, Reset, Result
 from whyred.events.wire import Decoded, encode_event
 from whyred.settings import Settings
 from whyred.settings.history import History
@@ -84,7 +84,7 @@ def check_writes(request: web.Request, decoded: Decoded, history: History, now: 
             trusted.add(event.project)
         elif not caller.may("write-changes", event.project):
             raise ForbiddenError(f"this token may not write to the project {event.project!r}")
-        elif isinstance(event, Reset) or _touches_mainline(event, history):
+        elif isinstance(event, Reset | JobStatus) or _touches_mainline(event, history):
             raise ForbiddenError("this token may write only the results of changes")
         else:
             event.run = shorten(UNTRUSTED + event.run.removeprefix(UNTRUSTED), NAME)

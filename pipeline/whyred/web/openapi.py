@@ -11,7 +11,7 @@ from aiohttp import web
 
 from whyred import queries
 from whyred.events.finding import Json
-from whyred.events.model import Reset, Result, RunEnd
+from whyred.events.model import JobStatus, Reset, Result, RunEnd
 from whyred.queries import findings, overrules
 from whyred.readers.options import FILLS
 from whyred.web.acting import ActorList
@@ -118,7 +118,9 @@ class _ApiBuilder:
 
 
 def _add_writing(api: _ApiBuilder) -> None:
-    api.components["Event"] = {"anyOf": [api.schema(each) for each in (Result, RunEnd, Reset)]}
+    api.components["Event"] = {
+        "anyOf": [api.schema(each) for each in (Result, RunEnd, Reset, JobStatus)]
+    }
     lines = {"type": "string", "description": "One `Event` a line."}
     array = {"type": "array", "items": {"$ref": _REFERENCE.format(name="Event")}}
     accepted = {"202": _reply("The accepted events are durable.", api.schema(Receipt))}

@@ -10,6 +10,7 @@ from functools import cached_property
 from itertools import islice
 from statistics import median
 
+from whyred.events.job_runs import is_job_only
 from whyred.queries.builds.expected import JobKey, attempt_of, job_of
 from whyred.queries.builds.pushes import PartGroup
 from whyred.queries.gate import Assessment
@@ -137,7 +138,8 @@ def _usual_size(project: Project, part: RunPart) -> float:
     store, sizes = project.store, []
     for run in islice(reversed(store.runs.values()), _RUNS_SEARCHED):
         own = [p for p in run.parts if job_of(p) == job_of(part) and p.commit != part.commit]
-        if own and run.complete and not any(each.failures for each in own):
+        is_clean = not any(each.failures for each in own)
+        if own and run.complete and is_clean and not is_job_only(run.name):
             rows = map(store.rows_of_part, own)
             sizes.append(len({test for each in rows for test in each.test[each.passed].tolist()}))
             if len(sizes) == _RUNS_COMPARED:

@@ -7,6 +7,7 @@ from typing import Literal
 from whyred.events.times import DAY, HOUR, span_seconds
 from whyred.queries.builds.attempts import deciding_runs, has_unnamed_legs
 from whyred.queries.builds.expected import JobKey
+from whyred.queries.builds.job_gate import Hold
 from whyred.queries.gate import DECISIONS, Assessment, Gate
 from whyred.queries.shapes import finish_time
 from whyred.stages.project import Project
@@ -58,6 +59,18 @@ def unless_partial(decision: BuildDecision, partial: list[str]) -> BuildDecision
     if decision.gate.decision == "pass" and partial:
         reason = f"{_jobs_have(partial)} reported under half of the usual number of tests."
         decision.state, decision.gate = "incomplete", Gate("rerun", reason)
+    return decision
+
+
+def unless_held(decision: BuildDecision, holds: list[Hold]) -> BuildDecision:
+    if not holds:
+        return decision
+    hold, gate = max(holds, key=lambda each: each.waiting), decision.gate
+    decision.missing = sorted({*decision.missing, *(each.job for each in holds if each.waiting)})
+    is_red = decision.state == "red"
+    if gate.decision == "pass" or (gate.decision == "rerun" and hold.waiting and not gate.waiting):
+        decision.gate = Gate("rerun", hold.reason, hold.waiting)
+        decision.state = "red" if is_red else "running" if hold.waiting else "incomplete"
     return decision
 
 

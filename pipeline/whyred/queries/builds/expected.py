@@ -7,6 +7,7 @@ from heapq import nlargest
 from statistics import median_high
 from typing import NamedTuple
 
+from whyred.events.job_runs import is_streamed
 from whyred.events.times import HOUR
 from whyred.stages.project import Project
 from whyred.store.entities import RunPart
@@ -52,6 +53,9 @@ def recent_changes(project: Project, own: RunPart) -> list[list[RunPart]]:
     quiet = [parts for parts in others if parts[-1].last_time < project.clock - _QUIET]
     compared = quiet if len(quiet) >= _LEAST_CHANGES else others
     recent = nlargest(_CHANGES_COMPARED, compared, key=lambda parts: parts[-1].arrival)
+    # A run that was made from the CI system's account may name its job as no runner does.
+    recent = [[part for part in parts if is_streamed(part.run.name)] for parts in recent]
+    recent = list(filter(None, recent))
     return recent if len(recent) >= _LEAST_CHANGES else []
 
 
@@ -94,10 +98,10 @@ def missing_jobs(
     reported: Counter[JobKey], usual: Counter[JobKey], expected: list[str], optional: list[str]
 ) -> list[str]:
     """Name the jobs that have not reported. `expected` and `optional` are patterns."""
-    missing = {each for each in expected if not any(_matches(key.job, each) for key in reported)}
+    missing = {each for each in expected if not any(matches(key.job, each) for key in reported)}
     platforms = Counter(job for job, _ in usual)
     for key in usual - reported:
-        if not any(_matches(key.job, each) for each in (*optional, *missing)):
+        if not any(matches(key.job, each) for each in (*optional, *missing)):
             name = key.job or "(unnamed)"
             name += f" on {key.platform}" if platforms[key.job] > 1 and key.platform else ""
             legs = f" ({usual[key] - reported[key]} of its {usual[key]} legs)"
@@ -111,7 +115,7 @@ def _is_alike(other: RunPart, own: RunPart) -> bool:
     return same_target and bool(other.change) == bool(own.change)
 
 
-def _matches(job: str, pattern: str) -> bool:
+def matches(job: str, pattern: str) -> bool:
     """A job's name stands for any of its legs. A leg's brackets are not taken for a glob's."""
     is_leg = job.startswith((f"{pattern} (", f"{pattern}: ["))
     return job == pattern or is_leg or fnmatchcase(job, pattern.replace("[", "[[]"))

@@ -16,6 +16,7 @@ from whyred.queries.builds.decision import (
     BuildDecision,
     BuildState,
     decide,
+    unless_held,
     unless_partial,
     unless_stale,
 )
@@ -26,6 +27,7 @@ from whyred.queries.builds.expected import (
     recent_changes,
     usual_jobs,
 )
+from whyred.queries.builds.job_gate import JobGate
 from whyred.queries.builds.pushes import PartGroup, newest, pushes_of
 from whyred.queries.paging import DEFAULT_LIMIT, Limit, NextOffset, Offset, Page
 from whyred.queries.question import quoted
@@ -39,6 +41,7 @@ _IN_DOUBT = " Which push is the newest is in doubt, so name its commit."
 
 _Expected = Annotated[str, Meta(description="Jobs that must have reported, one on each line.")]
 _Optional = Annotated[str, Meta(description="Jobs that need not have, one on each line.")]
+_Asker = Annotated[str, Meta(description="The run of the job that asks, which is not waited for.")]
 
 
 class _BuildFields(Struct):
@@ -72,6 +75,7 @@ def get_change(
     commit: Annotated[str, Meta(description="A head or a merge, instead of the newest.")] = "",
     expect: _Expected = "",
     optional: _Optional = "",
+    asker: _Asker = "",
     limit: Limit = DEFAULT_LIMIT,
     offset: Offset = 0,
 ) -> ChangeDetail:
@@ -82,9 +86,10 @@ def get_change(
     advice = project.settings.advice
     expected = [*advice.expected_jobs.get(project.name, ()), *_lines(expect)]
     spared = [*advice.optional_jobs.get(project.name, ()), *_lines(optional)]
-    decisions = list(_decide_pushes(project, change, commit, expected, spared))
+    decisions = list(_decide_pushes(project, change, commit, expected, spared, asker))
     if not decisions:
-        raise NotFoundError(f"the change has no results at the commit {quoted(commit)}")
+        where = f"at the commit {quoted(commit)}" if commit else "of tests"
+        raise NotFoundError(f"the change has no results {where}")
     push, decision = max(decisions, key=lambda each: each[1].gravity)
     heads = {each.head for each, _ in decisions}
     if len(heads) > 1 and len({each.gate.decision for _, each in decisions}) > 1:
@@ -114,29 +119,34 @@ def get_build(
         str, Meta(description="Only runs whose names start with one of these lines.")
     ] = "",
     expect: _Expected = "",
+    asker: _Asker = "",
 ) -> BuildDetail:
     """The runs of one build of a CI system, such as a workflow run or a pipeline."""
     starts = tuple(_lines(runs) or [""])
+    jobs = JobGate(project, _lines(expect), [], asker)
     # Untrusted runs never join a trusted build.
     for store in (project.store, project.untrusted):
-        parts = _find_build(list(store.parts), build)
+        parts = jobs.deciding_parts(_find_build(list(store.parts), build))
         if parts := [p for p in parts if p.run.name.removeprefix(UNTRUSTED).startswith(starts)]:
             missing = missing_jobs(count_legs(parts), Counter(), _lines(expect), [])
             decision = decide(project, _newest_first(parts), Counter(), missing)
+            if not runs:
+                decision = unless_held(decision, jobs.holds_on_build(parts[0].build))
             return BuildDetail(**_describe(project, decision), build=parts[0].build or build)
     raise NotFoundError(f"no window has the run or build {quoted(build)}")
 
 
 def _decide_pushes(
-    project: Project, change: str, commit: str, expected: list[str], optional: list[str]
+    project: Project, change: str, commit: str, expected: list[str], optional: list[str], asker: str
 ) -> Iterator[tuple[PartGroup, BuildDecision]]:
     """Decide each push that may be the one asked about.
 
     Trusted and untrusted runs are decided apart, so that the second cannot mend the first.
     """
     trusted: dict[str, list[RunPart]] = {}  # by head
+    jobs = JobGate(project, expected, optional, asker)
     for store in (project.store, project.untrusted):
-        if not (parts := store.changes.get(change)):
+        if not (parts := jobs.deciding_parts(store.changes.get(change, []))):
             continue
         pushes, unplaced = pushes_of(parts)
         chosen = [push for push in pushes if push.is_at(commit)] if commit else newest(pushes)
@@ -154,6 +164,7 @@ def _decide_pushes(
             missing = missing_jobs(count_legs(reported), usual, expected, optional)
             decision = decide(project, _newest_first(own), usual, missing)
             decision = unless_partial(decision, partial_jobs(reported, recent, optional))
+            decision = unless_held(decision, jobs.holds_on_push(change, push, or_later=not commit))
             yield push, unless_stale(project, decision)
 
 
