@@ -11,15 +11,17 @@ from tests.support.events import NOW, START, result, run_end
 from tests.support.shared import ROOT
 from whyred.demo import history
 from whyred.events import limits
-from whyred.events.model import Reset, Result, RunEnd
+from whyred.events.model import JobStatus, Reset, Result, RunEnd
 from whyred.events.wire import decode_lines
 from whyred.settings import Settings
 from whyred.stages.replay import replay
 
+JOB = {"type": "job", "run": "1/1/job-1", "build": "1", "name": "unit", "status": "queued"}
 RECORDS = {
     "result": (Result, result()),
     "runEnd": (RunEnd, run_end()),
     "reset": (Reset, {"type": "reset", "project": "p", "host": "h", "time": START}),
+    "job": (JobStatus, JOB | {"project": "p", "time": START}),
 }
 MEASUREMENT = {"name": "m", "value": 1, "limit": 2}
 PROBES = [
@@ -66,7 +68,7 @@ def test_the_schema_and_the_validator_agree_on_every_field(record):
 
 def test_the_examples_for_producers_are_valid():
     examples = re.findall(r"```json\n(.*)\n", (ROOT / "schemas" / "README.md").read_text())
-    assert [accepted(json.loads(example)) for example in examples] == [True, True]
+    assert [accepted(json.loads(example)) for example in examples] == [True, True, True]
 
 
 @pytest.mark.slow

@@ -24,8 +24,8 @@ _UNREACHABLE_SECONDS = 5.0
 class Asker:
     """Each method asks once, and raises as `get_json` does."""
 
-    def __init__(self, server: str, project: str, expect: Sequence[str]) -> None:
-        self._server = server
+    def __init__(self, server: str, project: str, expect: Sequence[str], own_run: str) -> None:
+        self._server, self._own_run = server, own_run
         self._query = {"project": project} | ({"expect": "\n".join(expect)} if expect else {})
 
     def change(self, name: str, commit: str, optional: Sequence[str]) -> Json:
@@ -61,6 +61,8 @@ class Asker:
             return None
 
     def _get(self, question: str, **query: str) -> Json:
+        if question in ("change", "build"):
+            query["asker"] = self._own_run
         given = self._query | {name: value for name, value in query.items() if value}
         return get_json(self._server, f"/api/v1/{question}", given, timeout=_REQUEST_SECONDS)
 

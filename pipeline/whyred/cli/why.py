@@ -104,7 +104,7 @@ def command(
     is_own = (question, name) == ("run", here.run)
     if is_own and expect:
         raise click.UsageError("--expect needs --change, or a build as RUN")
-    asker = Asker(server, project or (here.project if here.ci else ""), expect)
+    asker = Asker(server, project or (here.project if here.ci else ""), expect, here.run)
     if question == "change":
         ask = partial(asker.change, name, commit or "", optional)
     else:

@@ -124,6 +124,7 @@ class Reset(_NoticeFields, kw_only=True, tag="reset"):
     device: Text = ""
 
 
+_LAST_TIME = 2**32
 JobState = Literal["queued", "running", "passed", "failed", "cancelled", "skipped"]
 
 
@@ -140,8 +141,9 @@ class JobStatus(_NoticeFields, kw_only=True, tag="job"):
     host: Text = ""
     job_attempt: Ordinal = 1
     workflow: Text = ""
-    started: Annotated[float, Meta(ge=0)] = 0.0
+    started: Annotated[float, Meta(ge=0, le=_LAST_TIME)] = 0.0
     step: Text = ""
+    step_started: Annotated[float, Meta(ge=0, le=_LAST_TIME)] = 0.0
     runner_failed: bool = False
     platform: Text = ""
     url: Annotated[str, Meta(max_length=limits.URL)] = ""

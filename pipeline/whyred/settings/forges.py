@@ -36,6 +36,9 @@ class ForgeSettings(Section):
     statuses: Annotated[bool, Meta(description="Set a status on pull requests' heads.")] = False
     tickets: Annotated[bool, Meta(description="File tickets for flaky and broken tests.")] = False
     dry_run: Annotated[bool, Meta(description="Only show what would be written.")] = False
+    webhook_secret_env: Annotated[
+        str, Meta(description="The variable with the secret of [GitHub's webhook](github.md).")
+    ] = ""
     status_name: Annotated[
         str, Meta(min_length=1, max_length=100, description="The name of the commit status.")
     ] = "whyred"
@@ -53,6 +56,8 @@ class ForgeSettings(Section):
         depth = "+" if self.kind == "gitlab" else ""
         if not re.fullmatch(rf"[\w.-]+(/[\w.-]+){depth}", self.repository, re.ASCII):
             raise ValueError("`repository` must be a path such as acme/ops")
+        if self.webhook_secret_env and self.kind != "github":
+            raise ValueError("`webhook_secret_env` is for GitHub only")
         if bool(self.token_env) == bool(self.token_file):
             raise ValueError("set one of `token_env` and `token_file`")
 

@@ -15,7 +15,7 @@ _LEG = re.compile(r" [(\[](.+)[)\]]$")
 
 
 @lru_cache(maxsize=2**12)
-def _leg_of(job: str) -> str:
+def leg_of(job: str) -> str:
     return found[1] if job.endswith((")", "]")) and (found := _LEG.search(job)) else ""
 
 
@@ -147,7 +147,7 @@ class RunPart:
     @property
     def leg(self) -> str:
         """The end of a job's name such as `test (3.12, cuda)` or `test: [3.12, cuda]`, or ""."""
-        return _leg_of(self.job)
+        return leg_of(self.job)
 
     @property
     def change_name(self) -> str:

@@ -26,7 +26,9 @@ from whyred.web.serving import is_loopback
 SHORTEST_SECRET = 16
 # Recent releases of aiohttp warn of plain keys, and older ones have no other.
 _CALLER: Any = getattr(web, "RequestKey", str)("caller")
-_OPEN_PATHS = ("/healthz", "/readyz")
+WEBHOOK_PATH = "/api/v1/github/webhook"
+# The webhook checks a signature instead.
+_OPEN_PATHS = ("/healthz", "/readyz", WEBHOOK_PATH)
 _SENDING_PATHS = ("/api/v1/events", "/api/v1/reports", "/v1/traces")
 _FORM_PATH = "/overrule"
 _ANYONE = Token(

@@ -11,6 +11,7 @@ from whyred.actions.configured import configured_actors
 from whyred.actions.loop import ActionLoop, ActorState
 from whyred.events.times import format_time, span_seconds
 from whyred.queries.shapes import Timestamp
+from whyred.web.github_webhook import add_webhooks
 from whyred.web.pipeline import PIPELINE, SETTINGS
 
 ACTION_LOOP = web.AppKey("actions", ActionLoop)
@@ -19,6 +20,7 @@ ACTION_LOOP = web.AppKey("actions", ActionLoop)
 def add_actors(app: web.Application) -> None:
     pipeline, settings = app[PIPELINE], app[SETTINGS]
     actors, interval = configured_actors(settings, pipeline), settings.actions.interval
+    actors += add_webhooks(app)
     app[ACTION_LOOP] = ActionLoop(actors, pipeline.leads, span_seconds(interval))
     if actors:
         app.cleanup_ctx.append(_acting)

@@ -9,7 +9,16 @@ from aiohttp import web
 
 from whyred.metrics.findings import FindingMetrics
 from whyred.settings import Settings
-from whyred.web import api, gateway, openapi, overrule_routes, pages, traces, uploads
+from whyred.web import (
+    api,
+    gateway,
+    github_webhook,
+    openapi,
+    overrule_routes,
+    pages,
+    traces,
+    uploads,
+)
 from whyred.web.access import access_middleware
 from whyred.web.acting import ACTION_LOOP, add_actors
 from whyred.web.bodies import Bodies
@@ -46,6 +55,7 @@ def make_app(pipeline: Pipeline, settings: Settings, insecure: bool = False) -> 
     app.add_routes(health_routes(pipeline.unready))
     for module in (gateway, uploads, traces, api, overrule_routes, openapi, pages, forms):
         app.add_routes(module.routes)
+    app.add_routes(github_webhook.routes)
     scrape = metrics_handler(
         pipeline.instruments,
         pipeline.unready,

@@ -11,11 +11,11 @@ from msgspec import UNSET, Meta, Struct, UnsetType
 
 from whyred.control.state import ControlState
 from whyred.events import limits
-from whyred.events.errors import OverloadedError
+from whyred.events.errors import InvalidEventError, OverloadedError
 from whyred.events.large_json import PIECE_BYTES
-from whyred.events.model import Reset
+from whyred.events.model import Event, Reset
 from whyred.events.partitioning import Routed
-from whyred.events.wire import BULK_LINES, Decoded, Rejection, decode_lines
+from whyred.events.wire import BULK_LINES, Decoded, Rejection, decode_lines, encode_event
 from whyred.queries.shapes import Count
 from whyred.retry import Retry, RetryPolicy
 from whyred.web.access import caller_of, check_writes
@@ -113,6 +113,18 @@ async def admit(request: web.Request, lines: Iterable[bytes], *, begun: bool = F
         await _publish(app[PIPELINE], batch, begun)
     app[PIPELINE].instruments.received("gateway", admission.accepted, admission.rejected)
     return admission
+
+
+async def admit_own(app: web.Application, events: list[Event]) -> None:
+    """Publish events that the server made, but for purged ones. Raises if another is refused."""
+    now, pipeline = time.time(), app[PIPELINE]
+    part = decode_lines(list(map(encode_event, events)), now)
+    refusals = await app[QUOTA].refusals(part.events, now) if part.events else {}
+    for rejection in part.refusing(refusals).rejections:
+        raise InvalidEventError(rejection.reason)
+    if (part := _without_purged(part, pipeline.control)).lines:
+        await pipeline.publish(Routed.of(part))
+    pipeline.instruments.received("gateway", len(part.lines), len(part.rejections))
 
 
 def _without_purged(part: Decoded, control: ControlState) -> Decoded:

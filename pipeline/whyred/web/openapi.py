@@ -14,9 +14,11 @@ from whyred.events.finding import Json
 from whyred.events.model import JobStatus, Reset, Result, RunEnd
 from whyred.queries import findings, overrules
 from whyred.readers.options import FILLS
+from whyred.web.access import WEBHOOK_PATH
 from whyred.web.acting import ActorList
 from whyred.web.api import ProjectList
 from whyred.web.gateway import Permissions, Receipt
+from whyred.web.github_webhook import WebhookReceipt
 from whyred.web.overruling import ACTIONS
 from whyred.web.refusals import MEANINGS, ErrorReply
 from whyred.web.replies import JSON_TYPE, json_reply
@@ -42,6 +44,7 @@ async def get_description(_: web.Request) -> web.Response:
 def describe_api() -> Json:
     api = _ApiBuilder()
     _add_writing(api)
+    _add_webhook(api)
     _add_overruling(api)
     for envelope, questions in (
         (findings.FindingsEnvelope, findings.QUESTIONS),
@@ -151,6 +154,19 @@ def _add_writing(api: _ApiBuilder) -> None:
         (*_WRITE_ERRORS, 415),
         parameters=_text_parameters(api, FILLS),
         requestBody=_body({"application/x-protobuf": {}, JSON_TYPE: {}}),
+    )
+
+
+def _add_webhook(api: _ApiBuilder) -> None:
+    receipt = api.schema(WebhookReceipt)
+    api.add(
+        f"post {WEBHOOK_PATH}",
+        "githubWebhook",
+        inspect.getdoc(WebhookReceipt) or "",
+        {"200": _reply("It is of no use here.", receipt), "202": _reply("It is durable.", receipt)},
+        (400, 403, 404, 413, 429, 503),
+        requestBody={"content": {JSON_TYPE: {}, "application/x-www-form-urlencoded": {}}},
+        security=[],
     )
 
 

@@ -4,5 +4,5 @@
 `expected.py` the jobs that are missing. `decision.py` puts them together for `questions.py`.
 
 The CI system's own account of its jobs is matched with runs in `job_matching.py` and
-`known_jobs.py`. `job_gate.py` holds a push back for them, and `job_records.py` lists those to record.
+`known_jobs.py`. `job_gate.py` holds a push back, and `job_records.py` lists what to record.
 """

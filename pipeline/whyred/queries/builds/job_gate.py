@@ -8,7 +8,7 @@ from whyred.events.job_runs import is_job_only, is_streamed
 from whyred.events.model import UNTRUSTED, JobStatus
 from whyred.events.times import DAY, format_time, span_seconds
 from whyred.queries.builds.expected import job_of, matches
-from whyred.queries.builds.job_matching import has_failures, ran_on
+from whyred.queries.builds.job_matching import has_failures, ran_on, short_name
 from whyred.queries.builds.known_jobs import KnownJobs
 from whyred.queries.builds.pushes import PartGroup
 from whyred.stages.project import Project
@@ -76,7 +76,8 @@ class JobGate:
             if self._known.is_explained(job):
                 return None
             reason = f"{name} failed, and no test that it reported says why."
-            return Hold(job.name, reason, bool(job.host) and not job.recorded)
+            is_due = bool(job.host) and not job.recorded and self._known.has_tests(job)
+            return Hold(job.name, reason, is_due)
         runs, clock = self._known.runs_of(job).sure, self._project.clock
         if self._is_asking(job) or (runs and all(map(self._is_over, runs))):
             return None
@@ -88,8 +89,9 @@ class JobGate:
         return Hold(job.name, f"{name} has been {since}.", True)
 
     def _is_asking(self, job: JobStatus) -> bool:
-        is_same_build = self._asker.startswith(f"{job.build}/{job.job_attempt}/")
-        return is_same_build and ran_on(job, self._asker)
+        """The job before it on its runner has the same hash, and its end may be on its way."""
+        is_named = self._asker.startswith(f"{job.build}/{job.job_attempt}/{short_name(job)}/")
+        return is_named and ran_on(job, self._asker)
 
     def _is_over(self, run: Run) -> bool:
         """Return whether to stop waiting for more tests from a job whose run has ended.
@@ -138,9 +140,15 @@ class JobGate:
         if sum(_order(each) == _order(job) for each in same) > 1:
             return False
         later = (each for each in same if _order(each) > _order(job))
-        runs = [run for each in later for run in self._known.runs_of(each).sure]
-        runs = [run for run in runs if run.complete and run.is_trusted >= part.run.is_trusted]
-        return bool(runs) and all(job_of(p) != job_of(part) for run in runs for p in run.parts)
+        runs = [
+            run
+            for each in later
+            for run in self._known.runs_of(each).sure
+            # An untrusted run mends a trusted one only with the CI system's word for it.
+            if run.complete and (run.is_trusted >= part.run.is_trusted or each.status == "passed")
+        ]
+        beside = (p for run in runs if run.is_trusted == part.run.is_trusted for p in run.parts)
+        return bool(runs) and job_of(part) not in map(job_of, beside)
 
 
 def _number(build: str) -> int:

@@ -16,7 +16,7 @@ from whyred.events.model import UNTRUSTED, JobStatus
 from whyred.events.times import MINUTE
 from whyred.runner.context.fields import digest
 from whyred.store.entities import Run, RunPart
-from whyred.store.jobs import has_ended
+from whyred.store.jobs import family_of, has_ended
 
 _CLOCK_SKEW = 2 * MINUTE
 # How much each sign says that a run is a job's.
@@ -25,10 +25,14 @@ _SAME_RUNNER, _SAME_NAME, _SAME_HOST, _LIKE_NAME, _IN_TIME = 8, 6, 4, 2, 1
 
 @dataclass
 class JobRuns:
-    """`sure` are the runs that hold a job's tests. `likely` ones fit another job as well."""
+    """`sure` are the runs that hold a job's tests. `likely` ones fit another job as well.
+
+    `of_matrix` are those that are surely its own or another leg's.
+    """
 
     sure: list[Run] = field(default_factory=list)
     likely: list[Run] = field(default_factory=list)
+    of_matrix: list[Run] = field(default_factory=list)
 
     @property
     def all(self) -> list[Run]:
@@ -43,11 +47,15 @@ def match_runs(jobs: list[JobStatus], parts: Iterable[RunPart]) -> dict[str, Job
     for run in dict.fromkeys(part.run for part in parts):
         if job := imported.get(run.name.removeprefix(UNTRUSTED)):
             found[job.run].sure.append(run)
+            found[job.run].of_matrix.append(run)
         elif is_streamed(run.name):
             scores = [max(_score(job, part) for part in run.parts) for job in jobs]
             most = max(scores, default=0)
             best = [job for job, score in zip(jobs, scores, strict=True) if score == most]
-            if len(best) == 1 and most > 2 * _IN_TIME:
+            has_sign = most > 2 * _IN_TIME
+            for job in best if has_sign and len(set(map(family_of, best))) == 1 else ():
+                found[job.run].of_matrix.append(run)
+            if len(best) == 1 and has_sign:
                 found[best[0].run].sure.append(run)
             elif most:
                 doubtful.append((run, best))

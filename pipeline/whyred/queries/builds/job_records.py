@@ -8,6 +8,7 @@ from msgspec import Meta, Struct
 
 from whyred.events.job_runs import is_streamed
 from whyred.events.model import UNTRUSTED, JobStatus
+from whyred.events.times import DAY
 from whyred.queries.builds.expected import matches
 from whyred.queries.builds.known_jobs import KnownJobs, part_on_runner
 from whyred.slices import paced
@@ -18,6 +19,7 @@ from whyred.store.jobs import has_ended
 JobNeed = Literal["nothing", "failure", "pass", "end", "code", "news"]
 _MOST_LISTED = 200
 _EARLIER_PASSES = 20
+_ASKED_ABOUT = 5 * DAY  # the longest that a job may run on GitHub
 _CODE = ("branch", "commit", "head", "change", "target", "base")
 
 
@@ -46,7 +48,8 @@ class JobDetail(Struct):
 
 class JobList(Struct):
     jobs: list[JobDetail]
-    streamed: Annotated[bool, Meta(description="A runner has sent results of this `build`.")]
+    unmatched: Annotated[bool, Meta(description="A run of this `build` fits no single job.")]
+    horizon: Annotated[float, Meta(description="Nothing older is kept, in seconds since 1970.")]
 
 
 def list_jobs(
@@ -60,12 +63,14 @@ def list_jobs(
     """Up to 200 jobs that the CI system has told of, and that need something, oldest first."""
     known = KnownJobs(project)
     if build:
-        parts = [*project.store.builds.get(build, []), *project.untrusted.builds.get(build, [])]
-        jobs = [_describe(known, job, "nothing") for job in known.statuses.of_build(build)]
-        return JobList(jobs, any(is_streamed(part.run.name) for part in parts))
+        statuses = known.statuses.of_build(build)
+        matched = {run for job in statuses for run in known.runs_of(job).sure}
+        others = {part.run for part in known.parts_of(build)} - matched
+        jobs = [_describe(known, job, "nothing") for job in statuses]
+        return JobList(jobs, any(is_streamed(run.name) for run in others), project.horizon)
     due = [each for each in _needs(known) if each[0].imported == (imported == "true")]
     due.sort(key=lambda each: (each[1] == "news", each[0].time, each[0].run))
-    return JobList([_describe(known, *each) for each in due[:_MOST_LISTED]], False)
+    return JobList([_describe(known, *each) for each in due[:_MOST_LISTED]], False, project.horizon)
 
 
 def _needs(known: KnownJobs) -> Iterator[tuple[JobStatus, JobNeed]]:
@@ -80,7 +85,10 @@ def _needs(known: KnownJobs) -> Iterator[tuple[JobStatus, JobNeed]]:
             if known.own_run(job):
                 first_failures[key] = min(job.time, first_failures.get(key, job.time))
         elif job.status != "skipped":
-            has_tests = known.reports_tests(job) or any(matches(job.name, e) for e in expected)
+            # Matching every old build at every question would be slow.
+            is_recent = job.time > known.project.clock - DAY
+            has_tests = known.has_tests(job) if is_recent else known.reports_tests(job)
+            has_tests |= any(matches(job.name, each) for each in expected)
             need = _need_of(known, job, has_tests=has_tests)
         if need:
             yield job, _or_code(known, job, need)
@@ -97,7 +105,8 @@ def _needs(known: KnownJobs) -> Iterator[tuple[JobStatus, JobNeed]]:
 def _need_of(known: KnownJobs, job: JobStatus, *, has_tests: bool) -> JobNeed | None:
     """A job with no tests, such as a linter or the gate, counts only when its runner fails it."""
     if not has_ended(job):
-        return "news" if has_tests else None
+        is_recent = job.time > known.project.clock - _ASKED_ABOUT
+        return "news" if has_tests and is_recent else None
     if not job.host or not (has_tests or job.runner_failed):
         return None
     if job.status == "cancelled" or known.is_explained(job):
@@ -147,10 +156,10 @@ def _fields(known: KnownJobs, job: JobStatus) -> dict[str, str]:
     }
     if code and code.fork:
         fields["run"] = UNTRUSTED + job.run
-    if part := _streamed_part(known, job):
-        return fields | _code_of(part)
+    if sibling := _streamed_part(known, job):
+        return fields | _code_of(sibling)
     if code:
-        own = {"commit": job.head, "head": job.head if code.change else ""}
+        own = {"commit": job.head, "head": job.head if code.change else "", "base": ""}
         return fields | own | {"branch": code.branch, "change": code.change, "target": code.target}
     return fields
 

@@ -67,11 +67,11 @@ class KnownJobs:
         return self._families[family]
 
     def has_tests(self, job: JobStatus) -> bool:
-        """Like `reports_tests`, but a fork's own build may show it too."""
+        """Like `reports_tests`, but its own build may show it too, even a fork's."""
         if self.reports_tests(job):
             return True
         legs = (e for e in self.statuses.of_build(job.build) if family_of(e) == family_of(job))
-        return any(self.runs_of(each).sure for each in legs)
+        return any(self.runs_of(each).of_matrix for each in legs)
 
     def host_of(self, job: JobStatus) -> str:
         """Return the name under which its runner has reported, or most likely would."""
@@ -90,9 +90,9 @@ class KnownJobs:
     def _has_reported(self, job: JobStatus) -> bool:
         passes = 0
         for each in _newest(self.statuses.of_family(job)):
-            if any(run.is_trusted for run in self.runs_of(each).sure):
+            if any(run.is_trusted for run in self.runs_of(each).of_matrix):
                 return True
-            passes += each.status == "passed"
+            passes += each.status == "passed" and not self.runs_of(each).likely
             if passes == _SILENT_PASSES:
                 return False
         # A job of another workflow may have the name, so a pass with no results outweighs it.

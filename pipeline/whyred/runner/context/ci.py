@@ -15,7 +15,7 @@ from whyred.runner.context.git import repository_name
 
 # A build that someone starts by hand on a change's own ref has no other sign of the change.
 _PULL_REF = re.compile(r"(?:refs/)?(?:pull|merge-requests)/(\d+)(?:/\w+)?")
-_MERGE_QUEUE = re.compile(r"gh-readonly-queue/(?P<target>.+)/pr-(?P<change>\d+)-(?P<base>\w+)")
+MERGE_QUEUE = re.compile(r"gh-readonly-queue/(?P<target>.+)/pr-(?P<change>\d+)-(?P<base>\w+)")
 
 
 def _plus_one(number: str) -> str:
@@ -161,7 +161,7 @@ def read_ci(environ: Mapping[str, str]) -> Fields:
         fields = {"ci": name, **read(env)}
         for ref in fields.keys() & {"branch", "target"}:
             fields[ref] = fields[ref].removeprefix("refs/heads/")
-        if entry := _MERGE_QUEUE.fullmatch(fields["branch"]):
+        if entry := MERGE_QUEUE.fullmatch(fields["branch"]):
             fields |= entry.groupdict()
         elif not fields.get("change") and (pull := _PULL_REF.fullmatch(fields["branch"])):
             fields["change"] = pull[1]
