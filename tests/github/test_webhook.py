@@ -10,6 +10,7 @@ import msgspec
 import pytest
 
 from tests.support.app import answer_of
+from tests.support.cluster import Cluster
 from tests.support.events import result, run_end
 from tests.support.forges.github_actions import WEBHOOK, delivery, signed, webhook_examples
 from tests.support.forges.stand_in import refused
@@ -240,3 +241,24 @@ def test_an_end_that_was_never_delivered_is_asked_for(github, hooked, tmp_path):
             "reason": "The job unit (b) was cancelled.",
             "waiting": False,
         }
+
+
+@pytest.mark.long
+def test_two_servers_on_kafka_count_a_job_once(
+    github, hooked, kafka_servers, kafka_prefix, tmp_path
+):
+    start = time.time() - HOUR
+    run = github.add_run(start)
+    job = github.add_job(run, "unit", "h", start, "failure", "Set up job", ["OSError: full"])
+    with Cluster(tmp_path, kafka_servers, kafka_prefix, hooked) as cluster:
+        cluster.worker()
+        settings = cluster.settings_file.read_text()
+        second = Server(tmp_path / "second", "--kafka", kafka_servers, settings=settings)
+        servers = cluster.serve(), cluster.enter_context(second)
+        for server in servers:
+            deliver(server, job, unfinished(job))
+        recorded(second, job)
+        wait_for(lambda: second.get("runs", project="p")["runs"] and run_of(second, job)["settled"])
+        assert [[f["error"] for f in run_of(each, job)["failures"]] for each in servers] == [
+            ["OSError: full"]
+        ] * 2

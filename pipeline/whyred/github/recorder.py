@@ -81,8 +81,7 @@ class JobRecorder:
         """GitHub does not send a delivery again that failed."""
         self._asked[job.build, job.job_attempt] = time.time()
         jobs = await self._api.jobs(job.build, job.job_attempt)
-        statuses = (status_of(each, self.project) for each in jobs)
-        await self._publish([each for each in statuses if has_ended(each) or each.time > job.time])
+        await self._publish([status_of(each, self.project) for each in jobs])
 
     async def _record(self, job: JobDetail) -> None:
         message = ""

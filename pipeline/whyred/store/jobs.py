@@ -43,7 +43,7 @@ class JobStatuses:
         if status.branch:
             self.code[job.build] = max(self.code.get(job.build, status), status, key=_certainty)
             keys.append(("change", status.change or status.branch))
-        for key in (*keys, ("family", *family_of(job))):
+        for key in (*keys, ("family", *family_of(job)), ("name", family_of(job)[1])):
             self._index[key][job.run] = None
 
     def of_build(self, build: str) -> list[JobStatus]:
@@ -51,6 +51,10 @@ class JobStatuses:
 
     def of_family(self, job: JobStatus) -> list[JobStatus]:
         return self._find("family", *family_of(job))
+
+    def named_like(self, job: JobStatus) -> list[JobStatus]:
+        """Return the legs of its name in any workflow. A workflow's name may differ in each run."""
+        return self._find("name", family_of(job)[1])
 
     def on_runner(self, host: str) -> list[JobStatus]:
         return self._find("host", host)

@@ -92,6 +92,13 @@ def test_a_leg_with_no_results_holds_the_change_and_other_jobs_do_not(ci, status
     assert ci.decision(optional="Tests (b)") == "pass"
 
 
+def test_a_job_of_another_workflow_is_taken_to_report_until_it_passes_without(ci):
+    ci.job("Tests", "queued", workflow="Other")
+    assert ci.decision() == "wait"
+    ci.job("Tests", "passed", workflow="Other", build=40, head="other")
+    assert ci.decision() == "pass"
+
+
 def test_a_job_that_has_never_reported_is_awaited_once_it_is_named(ci):
     ci.job("unit", "queued", workflow="Nightly")
     ci.job("new", "queued")

@@ -1,8 +1,10 @@
 """The CI system's jobs beside the runs: which of them report tests, and under what names."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 from heapq import nlargest
+from itertools import chain
 
 from whyred.events.job_runs import is_streamed
 from whyred.events.model import UNTRUSTED, JobStatus
@@ -18,7 +20,7 @@ from whyred.stages.project import Project
 from whyred.store.entities import Run, RunPart
 from whyred.store.jobs import family_of
 
-_JOBS_SEARCHED = 200
+_JOBS_SEARCHED, _NAMES_SEARCHED = 200, 20
 # A job that has passed this often with no results no longer reports tests.
 _SILENT_PASSES = 10
 
@@ -29,6 +31,7 @@ class KnownJobs:
     def __init__(self, project: Project) -> None:
         self.project, self.statuses = project, project.store.jobs
         self._matches: dict[str, dict[str, JobRuns]] = {}
+        self._legs: dict[str, dict[str, list[JobStatus]]] = {}
         self._families: dict[tuple[str, str], bool] = {}
 
     def parts_of(self, build: str) -> list[RunPart]:
@@ -83,24 +86,33 @@ class KnownJobs:
 
     def like(self, job: JobStatus) -> RunPart | None:
         """Return a part that this leg streamed in another build or attempt."""
-        same = (each for each in self.statuses.of_family(job) if each.name == job.name)
+        family = family_of(job)[1]
+        if family not in self._legs:
+            self._legs[family] = defaultdict(list)
+            for each in self.statuses.named_like(job):
+                self._legs[family][each.name].append(each)
+        same = self._legs[family][job.name]
+        own = (each for each in same if each.workflow == job.workflow)
+        parts = chain(self._streamed_parts(own), self._streamed_parts(same))
         named = (self._by_job_name.get(name) for name in (job.name, short_name(job)))
-        return next(self._streamed_parts(same), None) or next(filter(None, named), None)
+        return next(parts, None) or next(filter(None, named), None)
 
     def _has_reported(self, job: JobStatus) -> bool:
-        passes = 0
-        for each in _newest(self.statuses.of_family(job)):
-            if any(run.is_trusted for run in self.runs_of(each).of_matrix):
-                return True
-            passes += each.status == "passed" and not self.runs_of(each).likely
-            if passes == _SILENT_PASSES:
+        """The nearest evidence decides, since a job of another workflow may have its name."""
+        for jobs in (self.statuses.of_family(job), self.statuses.named_like(job)):
+            passes = 0
+            for each in _newest(jobs):
+                if any(run.is_trusted for run in self.runs_of(each).of_matrix):
+                    return True
+                passes += each.status == "passed" and not self.runs_of(each).likely
+                if passes == _SILENT_PASSES:
+                    break
+            if passes:
                 return False
-        # A job of another workflow may have the name, so a pass with no results outweighs it.
-        name = family_of(job)[1].rpartition(" / ")[2]
-        return not passes and name in self._job_names
+        return family_of(job)[1].rpartition(" / ")[2] in self._job_names
 
     def _streamed_parts(self, jobs: Iterable[JobStatus]) -> Iterator[RunPart]:
-        for job in _newest(jobs):
+        for job in _newest(jobs)[:_NAMES_SEARCHED]:
             for run in self.runs_of(job).sure:
                 if run.is_trusted and is_streamed(run.name):
                     yield part_on_runner(run, job)
