@@ -59,7 +59,7 @@ def test_a_large_batch_becomes_records_that_fit_with_names_ahead_of_their_rows()
     ("damage", "message"),
     [
         (lambda blob: blob[:-1], "damaged"),
-        (lambda blob: blob[:3] + b"\x03" + blob[4:], "version 3.*upgrade whyred"),
+        (lambda blob: blob[:3] + b"\x04" + blob[4:], "version 4.*upgrade whyred"),
         (lambda blob: b"{}", "something else"),
     ],
 )

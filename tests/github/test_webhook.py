@@ -8,6 +8,7 @@ from urllib.parse import urlencode
 
 import msgspec
 import pytest
+from click.testing import CliRunner
 
 from tests.support.app import answer_of
 from tests.support.cluster import Cluster
@@ -16,6 +17,7 @@ from tests.support.forges.github_actions import WEBHOOK, delivery, signed, webho
 from tests.support.forges.stand_in import refused
 from tests.support.server import Server
 from tests.support.waiting import eventually, wait_for
+from whyred.cli import main
 from whyred.events.errors import WhyredError
 from whyred.events.times import HOUR
 from whyred.github.payloads import WorkflowJob, parsed, status_of
@@ -241,6 +243,17 @@ def test_an_end_that_was_never_delivered_is_asked_for(github, hooked, tmp_path):
             "reason": "The job unit (b) was cancelled.",
             "waiting": False,
         }
+
+
+def test_a_leg_that_asks_the_gate_does_not_wait_for_itself(github, hooked, tmp_path):
+    start = time.time() - 60
+    run = github.add_run(start, "topic", pull=7)
+    with Server(tmp_path, settings=hooked) as server:
+        name = stream(server, run, "unit", "a", start, change="7")
+        deliver(server, unfinished(github.add_job(run, "unit", "a", start)))
+        wait_for(lambda: server.get("change", project="p", change="7")["missing"] == ["unit"])
+        arguments = ["why", "--gate", "--change", "7", "--project", "p", "--to", server.url]
+        assert CliRunner().invoke(main, arguments, env={"WHYRED_RUN": name}).exit_code == 0
 
 
 @pytest.mark.long

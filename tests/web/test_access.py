@@ -45,7 +45,9 @@ async def test_every_route_but_the_health_checks_needs_a_token(gateway):
     for method, path in routes:
         for headers in ({}, login("stranger"), {"Authorization": "Basic %%%"}):
             response = await client.request(method, path, headers=headers)
-            assert response.status == (200 if path in ("/healthz", "/readyz") else 401), path
+            # The webhook is signed instead, and is off here.
+            others = {"/healthz": 200, "/readyz": 200, "/api/v1/github/webhook": 404}
+            assert response.status == others.get(path, 401), path
 
 
 async def test_no_route_shows_one_project_to_the_reader_of_another(gateway):

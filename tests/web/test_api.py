@@ -248,6 +248,13 @@ async def test_answers_about_the_demo_match_the_description(gateway):
     assert (await ask("run", run=failures[0]["run"], neighbours="true"))["failures"]
     assert (await ask("change", change=FAILING_CHANGE))["state"] == "red"
     assert (await ask("build", build=failures[0]["run"].partition("-")[0]))["runs"]
+    job = {"type": "job", "project": demo.PROJECT, "run": "1", "build": "1", "name": "unit"}
+    await client.post("/api/v1/events", json=job | {"status": "queued", "time": time.time()})
+
+    async def listed_jobs():
+        return (await ask("jobs", build="1"))["jobs"]
+
+    await eventually(listed_jobs)
     assert (await ask("search", q="conv"))["tests"]
     assert (await ask("drain"))["cards"]
     assert (await ask("quarantine"))["tests"]

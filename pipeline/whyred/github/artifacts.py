@@ -50,7 +50,7 @@ def uploaders_of(artifact: Artifact, jobs: list[JobStatus]) -> list[JobStatus]:
 
 
 @dataclass
-class Reports:
+class ArtifactReports:
     """`is_whole` is false if something that may have held a failure could not be read."""
 
     results: list[Result] = field(default_factory=list)
@@ -58,9 +58,9 @@ class Reports:
     is_whole: bool = True
 
 
-def read_reports(archives: dict[Path, Artifact], run: str) -> Reports:
+def read_reports(archives: dict[Path, Artifact], run: str) -> ArtifactReports:
     """Read the artifacts together, so that a report and a log of the same tests count once."""
-    reports, mask = Reports(), Masker(os.environ)
+    reports, mask = ArtifactReports(), Masker(os.environ)
     created = max(seconds(each.created_at) for each in archives.values())
     others = 0
     for item in read_paths(archives, ReadOptions(run=run, time=created or None)):

@@ -12,8 +12,8 @@ from whyred.events.model import UNTRUSTED, JobStatus, Result, RunEnd
 from whyred.events.outcomes import FAILURES, RunStatus
 from whyred.github.api import WorkflowApi
 from whyred.github.artifacts import (
+    ArtifactReports,
     Contents,
-    Reports,
     earlier_authors,
     fetch,
     placed,
@@ -142,7 +142,7 @@ class RunReports:
     def _send(
         self,
         archives: dict[Path, Artifact],
-        reports: Reports,
+        reports: ArtifactReports,
         fields: dict[str, Any],
         span: tuple[float, float],
         ending: RunStatus,
