@@ -247,6 +247,7 @@ async def test_answers_about_the_demo_match_the_description(gateway):
     failures = (await ask("host", host=card["host"]))["failures"]
     assert (await ask("run", run=failures[0]["run"], neighbours="true"))["failures"]
     assert (await ask("change", change=FAILING_CHANGE))["state"] == "red"
+    assert (await ask("changes"))["changes"]
     assert (await ask("build", build=failures[0]["run"].partition("-")[0]))["runs"]
     job = {"type": "job", "project": demo.PROJECT, "run": "1", "build": "1", "name": "unit"}
     await client.post("/api/v1/events", json=job | {"status": "queued", "time": time.time()})

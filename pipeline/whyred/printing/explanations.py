@@ -23,7 +23,7 @@ def explain(answer: Json, server: str) -> Document:
 
 
 def explain_run(run: Json, server: str) -> Document:
-    pages = _Pages(server, run["project"])
+    pages = PageLinks(server, run["project"])
     return Document(
         title=f"Run {run['run']} is {run['state']}",
         tone=_TONES.get(run["gate"]["decision"], "bad"),
@@ -36,7 +36,7 @@ def explain_run(run: Json, server: str) -> Document:
 
 def explain_change(change: Json, server: str) -> Document:
     """A build is explained in the same way."""
-    pages, runs = _Pages(server, change["project"]), change["runs"]
+    pages, runs = PageLinks(server, change["project"]), change["runs"]
     head = change.get("head") or change.get("commit")
     name = f"Change {change['change']}" if "change" in change else f"Build {change['build']}"
     tolerances = wording.by_area(change.get("findings", [])).get("Tolerances", [])
@@ -50,7 +50,7 @@ def explain_change(change: Json, server: str) -> Document:
         lines=[wording.advice(change["gate"])],
         sections=[
             *_failure_sections(runs, pages),
-            _finding_section("Tolerances", tolerances, pages),
+            finding_section("Tolerances", tolerances, pages),
             DocumentSection("Runs", run_items, len(runs)),
         ],
         link=pages.link("change", change=change["change"]) if "change" in change else "",
@@ -58,15 +58,15 @@ def explain_change(change: Json, server: str) -> Document:
 
 
 def explain_report(report: Json) -> Document:
-    pages = _Pages("", "")
+    pages = PageLinks("", "")
     still_open = [finding for finding in report["findings"] if not finding["closed"]]
     closed = [finding for finding in reversed(report["findings"]) if finding["closed"]]
     several = len({finding["project"] for finding in report["findings"]}) > 1
     sections = [
-        _finding_section(area, findings, pages, with_project=several)
+        finding_section(area, findings, pages, with_project=several)
         for area, findings in wording.by_area(still_open).items()
     ]
-    sections.append(_finding_section("Closed since", closed, pages, with_project=several))
+    sections.append(finding_section("Closed since", closed, pages, with_project=several))
     sections.append(_unexplained_section(report["failures"]))
     return Document(
         title=counted(len(still_open), "open finding") if still_open else "No open findings",
@@ -77,7 +77,7 @@ def explain_report(report: Json) -> Document:
     )
 
 
-class _Pages:
+class PageLinks:
     def __init__(self, server: str, project: str) -> None:
         self._server, self._project = server.rstrip("/"), project
 
@@ -88,7 +88,7 @@ class _Pages:
         return f"{self._server}/{page}?{urlencode({'project': self._project, **query})}"
 
 
-def _failure_sections(runs: list[Json], pages: _Pages) -> list[DocumentSection]:
+def _failure_sections(runs: list[Json], pages: PageLinks) -> list[DocumentSection]:
     """One for each cause, and the last for attempts that passed on a retry."""
     causes: Counter[str] = Counter()
     standing: dict[str, list[Json]] = defaultdict(list)
@@ -110,7 +110,7 @@ def _failure_sections(runs: list[Json], pages: _Pages) -> list[DocumentSection]:
     ]
 
 
-def _failure_items(failures: list[Json], pages: _Pages) -> list[Item]:
+def _failure_items(failures: list[Json], pages: PageLinks) -> list[Item]:
     """Attempts share an item, and tests that failed alike share their reason and message."""
     alike: dict[tuple[str, str], dict[tuple[str, str], list[Json]]] = defaultdict(dict)
     for failure in failures:
@@ -124,7 +124,7 @@ def _failure_items(failures: list[Json], pages: _Pages) -> list[Item]:
         shown = list(tests.values())[:room]
         items += [_failure_item(attempts, pages) for attempts in shown]
         last = shown[-1][-1]
-        items[-1].details, items[-1].message = [wording.reason(last)], _error(last)
+        items[-1].details, items[-1].message = _present([wording.reason(last)]), _error(last)
     return items
 
 
@@ -141,7 +141,7 @@ def _runnable_name(failure: Json) -> str:
     return f"{name} ({failure['variant']})" if failure["variant"] else str(name)
 
 
-def _failure_item(attempts: list[Json], pages: _Pages) -> Item:
+def _failure_item(attempts: list[Json], pages: PageLinks) -> Item:
     last = attempts[-1]
     note = f"{last['outcome']} on {wording.place(last['host'], last['devices'])}"
     if "quarantined" in last:
@@ -154,8 +154,8 @@ def _failure_item(attempts: list[Json], pages: _Pages) -> Item:
     )
 
 
-def _finding_section(
-    title: str, findings: list[Json], pages: _Pages, *, with_project: bool = False
+def finding_section(
+    title: str, findings: list[Json], pages: PageLinks, *, with_project: bool = False
 ) -> DocumentSection:
     items = []
     for finding in findings[:_FINDINGS_SHOWN]:

@@ -17,9 +17,14 @@ _MARKS = {"good": "✅", "bad": "❌", "doubtful": "🔁"}
 # Markup, and what would begin a list, a quick action, an emoji or an automatic link.
 _MARKUP = re.compile(r"[\\`*_\[\]<>&|~$#]|^[-+=/:]|:(?=\S)|(?<=www)\.", re.I)
 _LIST_NUMBER = re.compile(r"^\d+(?=[.)])")
-# These would notify a person or mark an issue, escaped or not.
-_REFERENCE = re.compile(r"[@#!](?=\w)")
+# These would notify a person, mark an issue or become a link, escaped or not.
+_REFERENCE = re.compile(r'[@#!%](?=\\?[\w"])|\bGH-(?=\d)|:(?=//)|\[(?=\\\[)', re.I)
 _WORD_JOINER = "&#8288;"
+# A title takes no escapes, yet forges find references, addresses and emoji in it.
+_FOUND_IN_TITLES = re.compile(
+    r"[@#!%~&$^](?=\S)|\bGH-(?=\d)|:(?=//)|(?<!\w):(?=[\w+-]+:)|www(?=\.)|<(?=\S)|\](?=\()", re.I
+)
+_FOUR_BYTES = re.compile("[\U00010000-\U0010ffff]")
 
 
 def to_markdown(document: Document) -> str:
@@ -39,6 +44,16 @@ def to_markdown(document: Document) -> str:
             entries.append(f"- and {fitted.left_out:,} more")
         body += [f"#### {_prose(section.title)} ({section.total:,})", "\n".join(entries)]
     return "\n\n".join(head + body + tail) + "\n"
+
+
+def plain_text(text: str, limit: int) -> str:
+    """Return one inert line, for a title or a status. GitHub refuses an emoji in a status."""
+    text = _FOUR_BYTES.sub("?", printable(shorten(text, limit))).replace("`", "'")
+    return shorten(_FOUND_IN_TITLES.sub("\\g<0>\u2060", " ".join(text.split())), limit)
+
+
+def without_markup_escapes(text: str) -> str:
+    return re.sub(rf"\\(?=[^\w\s]|_)|{_WORD_JOINER}|\u2060", "", text)
 
 
 def _fitting(items: list[Item], room: int) -> list[Item]:

@@ -14,6 +14,7 @@ from msgspec.structs import asdict
 from whyred.events.errors import BadQuestionError, NotFoundError
 from whyred.events.times import format_time
 from whyred.queries import drain, quarantine, ranking, runs, search, subjects, summary
+from whyred.queries.builds.changes import list_changes
 from whyred.queries.builds.job_records import list_jobs
 from whyred.queries.builds.questions import BuildDetail, ChangeDetail, get_build, get_change
 from whyred.queries.question import Question, quoted
@@ -25,6 +26,7 @@ QUESTIONS: dict[str, Question[Project]] = {
     "summary": Question(summary.get_summary),
     "runs": Question(runs.list_runs),
     "run": Question(runs.get_run),
+    "changes": Question(list_changes),
     "change": Question(get_change),
     "build": Question(get_build),
     "jobs": Question(list_jobs),

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from msgspec import Meta
 
-from whyred.settings.forges import ForgeSettings
+from whyred.settings.forges import ForgeSettings, check_distinct
 from whyred.settings.section import Section, Span
 
 
@@ -20,3 +20,6 @@ class Actions(Section):
             description="A project's repository, for [comments, statuses and tickets](actions.md)."
         ),
     ] = ()
+
+    def __post_init__(self) -> None:
+        check_distinct(self.forges)

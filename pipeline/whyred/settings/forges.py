@@ -1,12 +1,14 @@
 """The `[[actions.forges]]` tables of the settings file."""
 
 import re
+from collections import Counter
+from collections.abc import Sequence
 from typing import Annotated, Literal
 from urllib.parse import urlsplit
 
 from msgspec import Meta
 
-from whyred.settings.section import Section
+from whyred.settings.section import Section, Span
 
 _PUBLIC_SITES = {"github": "https://github.com", "gitlab": "https://gitlab.com"}
 _API_PATHS = {"github": "/api/v3", "gitea": "/api/v1", "gitlab": "/api/v4"}
@@ -42,12 +44,20 @@ class ForgeSettings(Section):
     status_name: Annotated[
         str, Meta(min_length=1, max_length=100, description="The name of the commit status.")
     ] = "whyred"
+    ticket_labels: Annotated[tuple[str, ...], Meta(description="The labels of a new ticket.")] = ()
     max_open_tickets: Annotated[
         int, Meta(ge=0, description="No ticket is filed or reopened while this many are open.")
     ] = 20
     max_tickets_per_hour: Annotated[
         int, Meta(ge=0, description="How many new tickets may be filed in an hour.")
     ] = 5
+    settle: Annotated[
+        Span,
+        Meta(description="How long a finding, or a failure in a running job, must stand first."),
+    ] = "2m"
+    max_lag: Annotated[
+        Span, Meta(description="Nothing is written while the project's clock is further behind.")
+    ] = "1d"
 
     def __post_init__(self) -> None:
         self.url = (self.url or _PUBLIC_SITES.get(self.kind, "")).rstrip("/")
@@ -67,3 +77,19 @@ class ForgeSettings(Section):
         if self.kind == "github" and re.fullmatch(r"github\.com|.+\.ghe\.com", site.netloc):
             return f"{site.scheme}://api.{site.netloc}"
         return self.url + _API_PATHS[self.kind]
+
+
+def check_distinct(forges: Sequence[ForgeSettings]) -> None:
+    """Raises ValueError if two tables would write over each other."""
+    written = Counter(
+        (f"{kind} {which}", each.repository)
+        for each in forges
+        for kind, which in (
+            *((kind, f"for {each.project}") for kind in ("comments", "statuses", "tickets")),
+            ("statuses", f"named {each.status_name}"),
+        )
+        if getattr(each, kind)
+    )
+    for (what, repository), times in written.items():
+        if times > 1:
+            raise ValueError(f"two of `forges` write {what} to {repository}")

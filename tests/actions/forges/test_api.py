@@ -13,6 +13,7 @@ from whyred.actions.actor import ActionError
 from whyred.actions.forges.api import ForgeApi
 from whyred.actions.forges.tokens import token_reader
 from whyred.events.errors import WhyredError
+from whyred.settings.actions import Actions
 from whyred.settings.forges import ForgeSettings
 
 pytestmark = pytest.mark.slow
@@ -176,9 +177,15 @@ def test_wrong_settings_are_refused(given, problem):
         forge_settings(token_env="T", **given)
 
 
+def test_two_projects_may_share_a_repository_but_not_a_status():
+    one, other = (forge_settings(project=name, token_env="T", statuses=True) for name in "pq")
+    with pytest.raises(ValueError, match="two of `forges` write statuses named whyred to acme/ops"):
+        Actions(forges=(one, other))
+    other.status_name = "whyred/q"
+    assert Actions(forges=(one, other)).forges == (one, other)
+
+
 def test_a_missing_extra_is_named():
     code = "import sys; sys.modules['gidgethub'] = None; import whyred.actions.forges.api"
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
-    assert (
-        "WhyredError: calling a forge needs an extra: pip install 'whyred[forges]'" in done.stderr
-    )
+    assert "WhyredError: a forge needs its extra: run `pip install '.[forges]'`" in done.stderr

@@ -98,6 +98,11 @@ class Operation:
 
 
 def _complete(schema, given):
+    if parts := schema.get("allOf"):
+        schema = {
+            "properties": {k: v for part in parts for k, v in part.get("properties", {}).items()},
+            "required": [name for part in parts for name in part.get("required", ())],
+        }
     if choices := schema.get("oneOf") or schema.get("anyOf"):
         keys = given.keys() if isinstance(given, dict) else set()
         fitting = (each for each in choices if keys <= each.get("properties", {}).keys())

@@ -91,17 +91,20 @@ class StandIn:
         headers = {"Link": link} if number * size < len(items) else {}
         return Reply({"total_count": len(items), key: part} if key else part, headers=headers)
 
+    def _take_fault(self, request):
+        fault = next((each for each in self._faults if each[0] in (None, request.method)), None)
+        if fault:
+            self._faults.remove(fault)
+        return fault
+
     async def _answer(self, request, operation, handler):
         if request.headers.get("Authorization") != f"Bearer {self.token}":
             return refused(401, "Bad credentials")
         body = await request.json() if request.can_read_body else None
         call = Call(dict(request.match_info), dict(request.query), body, request)
         operation.check_request(call.query, body)
-        fault = next((each for each in self._faults if each[0] in (None, request.method)), None)
-        if fault:
-            self._faults.remove(fault)
-            if fault[1]:
-                return fault[1]()
+        if (fault := self._take_fault(request)) and fault[1]:
+            return fault[1]()
         reply = handler(call)
         if fault:
             request.transport.abort()

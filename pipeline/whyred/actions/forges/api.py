@@ -24,7 +24,7 @@ try:
     from gidgethub import GitHubException
     from gidgethub.abc import GitHubAPI
 except ImportError:
-    raise WhyredError("calling a forge needs an extra: pip install 'whyred[forges]'") from None
+    raise WhyredError("a forge needs its extra: run `pip install '.[forges]'` in a clone") from None
 
 _PAGE_SIZE = 100
 _REPLIES_KEPT = 2000

@@ -1,0 +1,1 @@
+"""The comment and the commit status of each open pull request."""

@@ -1,0 +1,1 @@
+"""A ticket for each group of flaky or broken tests."""
