@@ -59,8 +59,11 @@ class JobStatuses:
     def on_runner(self, host: str) -> list[JobStatus]:
         return self._find("host", host)
 
+    def at_head(self, head: str) -> list[JobStatus]:
+        return self._find("head", head) if head else []
+
     def builds_at(self, head: str) -> set[str]:
-        return {job.build for job in self._find("head", head)} if head else set()
+        return {job.build for job in self.at_head(head)}
 
     def builds_of_change(self, change: str) -> set[str]:
         return {job.build for job in self._find("change", change)}

@@ -174,6 +174,20 @@ async def test_only_a_gate_that_passes_is_a_success(site, gateway, start):
     assert "needs another run" in bodies(site, sick[0])[0]
 
 
+async def test_a_job_that_is_queued_again_withdraws_a_pass_at_once(site, gateway, start):
+    settings = msgspec.convert({"advice": {"expected_jobs": {"p": ["gpu"]}}}, Settings)
+    judge, pulls = Judged(await gateway(settings)), [site.open_pull() for _ in range(12)]
+    await judge.send([event for pull in pulls for event in ran(*pull, job="gpu")])
+    rounds = start(PullActor, judge, statuses=True)
+    await rounds.settle()
+    job = {"type": "job", "project": "p", "name": "gpu", "status": "queued", "time": time.time()}
+    await judge.send(
+        [job | {"run": f"job-{n}", "build": f"9999{n}", "head": head} for n, head in pulls]
+    )
+    await rounds.once()
+    assert [states(site, head) for _, head in pulls] == [["success", "pending"]] * 12
+
+
 async def test_a_pass_goes_stale_with_no_new_result(site, judge, server):
     number, head = site.open_pull()
     await judge.send(ran(number, head))

@@ -1,5 +1,6 @@
 """Which changes have new results. It judges nothing, so it is cheap enough to ask often."""
 
+from collections import Counter
 from heapq import nlargest
 from typing import Annotated
 
@@ -16,6 +17,9 @@ class ChangeOutline(Struct):
     results: Count
     failed: Annotated[Count, Meta(description="Failed attempts, retried or not.")]
     ends: Annotated[Count, Meta(description="It grows as the change's runs end.")]
+    jobs: Annotated[
+        dict[str, Count], Meta(description="The CI system's jobs at those commits, by status.")
+    ]
 
 
 class ChangeList(Struct):
@@ -39,12 +43,15 @@ def list_changes(
     for name in dict.fromkeys([*latest, *include.splitlines()]):
         parts = [part for store in stores for part in store.changes.get(name, ())]
         if stated := [part for part in parts if part.change]:
+            heads = sorted({part.head or part.commit for part in stated} - {""})
+            jobs = (job for head in heads for job in project.store.jobs.at_head(head))
             outline = ChangeOutline(
                 change=name,
-                heads=sorted({part.head or part.commit for part in stated} - {""}),
+                heads=heads,
                 results=sum(part.results for part in parts),
                 failed=sum(len(part.failures) for part in parts),
                 ends=sum(len(run.ends) for run in {part.run for part in parts}),
+                jobs=dict(Counter(job.status for job in jobs)),
             )
             outlines.append(outline)
     return ChangeList(outlines)
