@@ -8,7 +8,7 @@ COPY prometheus prometheus
 COPY grafana grafana
 COPY docs/runbook.md docs/
 # Wheels only: the image has no compiler.
-RUN python -m venv /opt/whyred && /opt/whyred/bin/pip install --only-binary :all: ".[worker,forges,otlp]"
+RUN python -m venv /opt/whyred && /opt/whyred/bin/pip install --only-binary :all: ".[worker,forges,kubernetes,otlp]"
 
 FROM base
 COPY --from=build /opt/whyred /opt/whyred

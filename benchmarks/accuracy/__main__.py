@@ -6,10 +6,10 @@ from pathlib import Path
 
 import click
 
-from benchmarks.accuracy import job_logs, node, simulated, zephyr
+from benchmarks.accuracy import job_logs, node, probation, simulated, zephyr
 
-SIMULATED = ("plain", "messages")
-REAL = ("job-logs", "node", "zephyr", "placebo", "planted")
+SIMULATED = ("plain", "messages", "probation")
+REAL = ("job-logs", "node", "zephyr", "placebo", "planted", "relapses")
 
 
 @click.command()
@@ -30,11 +30,13 @@ def main(measures: tuple[str, ...], first_seed: int, seeds: int, draws: int, sha
     measure: dict[str, Callable[[], Iterator[str]]] = {
         "plain": lambda: simulated.without_messages(fleets),
         "messages": lambda: simulated.with_messages(fleets),
+        "probation": lambda: probation.simulated(fleets),
         "job-logs": lambda: job_logs.errors_found(shared / "job-logs"),
         "node": lambda: node.full_disks(shared / "histories"),
         "zephyr": lambda: zephyr.as_it_is(runs()),
         "placebo": lambda: zephyr.placebo(runs(), dealings),
         "planted": lambda: zephyr.planted(runs(), dealings),
+        "relapses": lambda: probation.on_zephyr(runs(), dealings),
     }
     for name in measures or measure:
         click.echo(f"\n## {name}")

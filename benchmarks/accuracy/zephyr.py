@@ -89,7 +89,7 @@ def as_it_is(runs: list[BoardRun]) -> Iterator[str]:
 def placebo(runs: list[BoardRun], seeds: range) -> Iterator[str]:
     """Hosts are dealt at random, so any finding about one is false."""
     for what, sharded, draws in (("shards", True, seeds), ("whole runs", False, seeds[:2])):
-        replays = (replay(_dealt(runs, Random(seed), sharded, []), Settings()) for seed in draws)
+        replays = (replay(dealt(runs, Random(seed), sharded, []), Settings()) for seed in draws)
         blamed = [len(blamed_hosts(each.findings)) for each in replays]
         yield f"hosts dealt {what}: host findings by draw {blamed}"
 
@@ -100,7 +100,7 @@ def planted(runs: list[BoardRun], seeds: range) -> Iterator[str]:
     for seed in seeds:
         rng = Random(seed)
         plants = _draw_plants(runs, rng, seed)
-        findings = replay(_dealt(runs, rng, seed % 2 == 0, plants), Settings()).findings
+        findings = replay(dealt(runs, rng, seed % 2 == 0, plants), Settings()).findings
         for plant in plants:
             total[plant.kind] += len(plant.runs) >= _SICK_RUNS - 1
             found[plant.kind] += len(plant.runs) >= _SICK_RUNS - 1 and plant.is_found(findings)
@@ -127,7 +127,7 @@ def _draw_plants(runs: list[BoardRun], rng: Random, turn: int) -> list[Plant]:
     return plants
 
 
-def _dealt(
+def dealt(
     runs: list[BoardRun], rng: Random, sharded: bool, plants: list[Plant]
 ) -> Iterator[Result]:
     by_board, seen = {plant.board: plant for plant in plants}, Counter[str]()

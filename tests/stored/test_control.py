@@ -19,3 +19,11 @@ def test_version_1_keeps_its_meaning():
     assert control.overrules("p", 2500).resets == []
     assert (purges.has_run("junk"), purges.has_run("punk")) == (True, False)
     assert (purges.masked_text("a hunter-2000 b"), purges.first_offset(1)) == ("a *** b", 9)
+    (drain,) = control.overrules("p", 2500).drains
+    assert (drain.node, drain.card, drain.mark, drain.is_holding) == (
+        "h4",
+        "",
+        "5f1c0a9e3b7d2c46",
+        True,
+    )
+    assert [drain.is_ended_by("H4", "1", time) for time in (899, 900)] == [False, True]

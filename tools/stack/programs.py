@@ -30,6 +30,7 @@ PROGRAMS = {
     "mvn": Program(("maven",)),
     "kcat": Program(("kcat",), paths=("kafkacat",)),
     "openssl": Program(("openssl",)),
+    "jq": Program(("jq",)),
     "curl": Program(("curl",)),
     "prometheus": Program(("prometheus",)),
     "promtool": Program(("prometheus",)),
@@ -53,6 +54,8 @@ PROGRAMS = {
     "python3.9": Program(conda="python=3.9"),
     "npm": Program(("npm",)),
     "gitea": Program(conda="gitea"),
+    "etcd": Program(conda="etcd"),
+    "kube-apiserver": Program(conda="kubernetes-server"),
     "act": Program(conda="act"),
     "docker-compose": Program(conda="docker-compose"),
 }

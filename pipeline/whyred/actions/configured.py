@@ -1,6 +1,7 @@
 """The actors that the settings ask for. With none set, nothing acts."""
 
 from whyred.actions.actor import Actor, Verdicts
+from whyred.actions.draining.configured import drain_actors
 from whyred.actions.forges.connect import connect
 from whyred.actions.pulls.actor import PullActor
 from whyred.actions.tickets.actor import TicketActor
@@ -15,4 +16,5 @@ def configured_actors(settings: Settings, verdicts: Verdicts) -> list[Actor]:
             actors.append(PullActor(connect(forge), settings, verdicts))
         if forge.tickets:
             actors.append(TicketActor(connect(forge), settings, verdicts))
+    actors += drain_actors(settings.actions.drains, verdicts)
     return actors

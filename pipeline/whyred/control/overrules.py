@@ -4,14 +4,18 @@ import math
 from collections import defaultdict
 from collections.abc import Iterable
 
-from whyred.control.records import Correction, HostReset, Mute, Overrule, QuarantineRule
+from whyred.control.records import Correction, Drain, HostReset, Mute, Overrule, QuarantineRule
 from whyred.events.finding import Finding
 
 
 class Overrules:
-    """It never changes. Where two overrules disagree, the newer one counts."""
+    """It never changes. Where two overrules disagree, the newer one counts.
 
-    def __init__(self, in_force: Iterable[Overrule] = ()) -> None:
+    It also carries the project's `drains`, oldest first.
+    """
+
+    def __init__(self, in_force: Iterable[Overrule] = (), drains: Iterable[Drain] = ()) -> None:
+        self.drains = sorted(drains, key=lambda each: (each.time, each.id))
         ordered = sorted(in_force, key=lambda each: (each.made.time, each.id))
         self.valid_until = min((each.expires for each in ordered), default=math.inf)
         self.corrections = [each for each in ordered if isinstance(each, Correction)]

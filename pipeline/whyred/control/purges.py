@@ -6,13 +6,15 @@ from typing import Any, TypeVar
 import msgspec
 from msgspec import Struct
 
-from whyred.control.records import ControlRecord, Correction, Overrule, Purge
+from whyred.control.records import ControlRecord, Correction, Drain, Overrule, Purge
 from whyred.events.model import UNTRUSTED, Event
 from whyred.events.wire import encode_event
 
 S = TypeVar("S", bound=Struct)
 # These say what a record is and whose, and hold no free text.
 _UNMASKED = frozenset(("project", "type", "kind", "outcome", "status", "cause", "digest", "salt"))
+# Without these, a drained machine could not be released.
+_UNMASKED |= {"fleet", "node", "card", "mark", "stage"}
 
 
 class Purges:
@@ -83,5 +85,11 @@ def purged_records(
         if (purges.epoch and isinstance(each, Overrule))
         or (isinstance(each, Correction) and purges.has_run(each.run))
     ]
-    pairs = ((each, purges.masked_struct(each)) for each in records)
+    pairs = ((each, _without_purged(each, purges)) for each in records)
     return [masked for each, masked in pairs if masked is not each], removed
+
+
+def _without_purged(record: ControlRecord, purges: Purges) -> ControlRecord:
+    if purges.epoch and isinstance(record, Drain):
+        return msgspec.structs.replace(record, summary="Its reason was purged.")
+    return purges.masked_struct(record)

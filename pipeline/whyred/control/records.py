@@ -1,6 +1,6 @@
 """The control records, as the data folder and the control topic store them."""
 
-from typing import get_args
+from typing import Literal, get_args
 
 import msgspec
 from msgspec import Struct
@@ -114,8 +114,52 @@ class Purge(_RecordFields, frozen=True, kw_only=True, tag="purge"):
         return "run" if self.run else "text" if self.text else "project"
 
 
+DrainStage = Literal["draining", "drained", "releasing", "released", "left"]
+
+
+class Drain(_RecordFields, frozen=True, kw_only=True, tag="drain"):
+    """A sick host, or `device` of it, that the actor for `fleet` has taken out of service.
+
+    `node` and `card` are what it took out, as the other system names them, and `mark` tells this
+    drain from any other there. `since`, `failed` and `reset` are times on the project's clock,
+    and `time` is when it entered its `stage`. One that is `left` is for someone else to decide.
+    `reset_by` is the id of the overrule that ended it.
+    """
+
+    fleet: str
+    host: str
+    device: str
+    node: str
+    card: str
+    platforms: tuple[str, ...]
+    cards: int
+    finding: str
+    summary: str
+    since: float
+    failed: float
+    stage: DrainStage = "draining"
+    time: float = 0.0
+    mark: str = ""
+    reset: float = 0.0
+    reset_by: str = ""
+
+    @property
+    def is_holding(self) -> bool:
+        return self.stage in ("draining", "drained")
+
+    @property
+    def is_out(self) -> bool:
+        """Whether the machine may be out of service because of it."""
+        return self.is_holding or self.stage == "releasing"
+
+    def is_ended_by(self, host: str, device: str, reset: float) -> bool:
+        is_covered = host == self.host and device in ("", self.device)
+        # `failed` comes from an answer, which has milliseconds.
+        return is_covered and round(reset, 3) >= self.failed
+
+
 Overrule = QuarantineRule | Mute | Correction | HostReset
-ControlRecord = Overrule | Purge
+ControlRecord = Overrule | Purge | Drain
 _KINDS = {each.__struct_config__.tag for each in get_args(ControlRecord)}
 
 

@@ -4,7 +4,7 @@ from collections import defaultdict
 
 from whyred.control.overrules import NO_OVERRULES, Overrules
 from whyred.control.purges import NO_PURGES, Purges
-from whyred.control.records import ControlRecord, Overrule, Purge
+from whyred.control.records import ControlRecord, Drain, Overrule, Purge
 
 
 class ControlState:
@@ -32,6 +32,9 @@ class ControlState:
         known = self._by_id if project is None else self._by_project.get(project, {})
         return list(known.values())
 
+    def drains(self, project: str | None = None) -> list[Drain]:
+        return [each for each in self.records(project) if isinstance(each, Drain)]
+
     def overrules(self, project: str, now: float) -> Overrules:
         """Return the same object for as long as nothing has changed or expired."""
         if project not in self._by_project:
@@ -39,7 +42,7 @@ class ControlState:
         known = self._overrules.get(project)
         if known is None or now >= known.valid_until:
             own = (each for each in self.records(project) if isinstance(each, Overrule))
-            known = Overrules(each for each in own if each.is_in_force(now))
+            known = Overrules((each for each in own if each.is_in_force(now)), self.drains(project))
             self._overrules[project] = known
         return known
 
@@ -50,5 +53,5 @@ class ControlState:
         if isinstance(record, Purge):
             own = self.records(record.project)
             self.purges[record.project] = Purges(each for each in own if isinstance(each, Purge))
-        elif isinstance(record, Overrule):
+        elif isinstance(record, Overrule | Drain):
             self._overrules.pop(record.project, None)

@@ -12,6 +12,8 @@ from whyred.judge.attribution.failure_causes import attribute
 from whyred.judge.attribution.reasons import verdict_on
 from whyred.judge.attribution.untrusted import explain_untrusted
 from whyred.judge.attribution.waits import origin_of, verdict_on_wait
+from whyred.judge.detectors.host import probations_of
+from whyred.judge.detectors.probation import Probation
 from whyred.judge.errors import EXPIRY, EXPLANATION, HEALTH, SHARED, JudgeErrors
 from whyred.judge.findings.registry import REPORTERS
 from whyred.judge.findings.renamed import move_findings
@@ -131,6 +133,15 @@ class Judge:
         except Exception as error:
             self._errors.record(EXPLANATION, error)
             return None
+
+    def probations(self, host: str) -> list[Probation]:
+        """Return those of a host and its cards, over or not."""
+        pause()
+        try:
+            return [] if self._stopped else probations_of(self._state, host)
+        except Exception as error:
+            self._errors.record(EXPLANATION, error)
+            return []
 
     def survey(self, clock: float) -> None:
         """Bring `health` up to date."""

@@ -108,6 +108,12 @@ CARD_STRAYS = 0.05
 UNDECIDED_RUNS = 8
 """After this many red runs that point to no card, the whole host is named."""
 
+PROBATION_RUNS = 20
+"""Clean runs after a reset. A host that still fails a third of its runs shows it well before."""
+
+PROBATION = 3.4
+"""Evidence in a relapse on probation. About one repair in ten fails, or 30 times `SICK_PRIOR`."""
+
 # Outages
 
 SPARED_RUN, SPARED_RESULT = 2.3, 0.15
@@ -195,6 +201,9 @@ NAMESAKES_READ = 8
 
 PARTS_SAMPLED = 12
 """Of one episode, for what its failures are like."""
+
+PARTS_ON_PROBATION = 2000
+"""Of a host after a reset, in the search for clean runs on a card that is seldom used."""
 
 
 class Blocks(NamedTuple):

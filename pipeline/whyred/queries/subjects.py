@@ -10,6 +10,7 @@ from msgspec import Meta, Struct
 from whyred.events.errors import NotFoundError
 from whyred.events.times import format_time
 from whyred.queries import shapes
+from whyred.queries.drain import MachineOnProbation, list_probations
 from whyred.queries.measurements import MeasurementSeries, measurements_of
 from whyred.queries.paging import DEFAULT_LIMIT, Limit, NextOffset, Offset, Page
 from whyred.queries.question import quoted
@@ -115,6 +116,7 @@ class HostDetail(Struct):
     reset: _ResetTime
     windows: CountsByWindow
     cards: list[CountsOnCard]
+    probation: list[MachineOnProbation]
     findings: list[shapes.PublicFinding]
     failures: _RecentFailures
     total: Count
@@ -143,6 +145,7 @@ def get_host(
         reset=_reset_time(project, found, ""),
         windows=shapes.windows_of(tables_by_window(project, project.tallies.by_host), found.id),
         cards=_cards_of(project, found),
+        probation=list_probations(project, found.name),
         findings=shapes.describe_findings(findings),
         failures=shapes.explain_failures(project, islice(failures, _RECENT)),
         **page.describe(len(runs)),

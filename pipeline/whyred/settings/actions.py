@@ -4,6 +4,7 @@ from typing import Annotated
 
 from msgspec import Meta
 
+from whyred.settings.drains import Draining, check_fleets
 from whyred.settings.forges import ForgeSettings, check_distinct
 from whyred.settings.section import Section, Span
 
@@ -14,6 +15,10 @@ class Actions(Section):
     interval: Annotated[
         Span, Meta(description="How often it compares what should be with what is.")
     ] = "10s"
+    drains: Annotated[
+        tuple[Draining, ...],
+        Meta(description="A way to [drain a project's sick machines](draining.md)."),
+    ] = ()
     forges: Annotated[
         tuple[ForgeSettings, ...],
         Meta(
@@ -23,3 +28,4 @@ class Actions(Section):
 
     def __post_init__(self) -> None:
         check_distinct(self.forges)
+        check_fleets(self.drains)

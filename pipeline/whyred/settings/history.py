@@ -24,6 +24,13 @@ class HostAlias(Section):
             raise ValueError(f"`match` and `host` do not form a replacement: {error}") from None
 
 
+def aliased(name: str, aliases: tuple[HostAlias, ...]) -> str:
+    for alias in aliases:
+        if match := re.fullmatch(alias.match, name):
+            return match.expand(alias.host) or name
+    return name
+
+
 class History(Section):
     """Windows, mainline branches and host names."""
 
@@ -69,7 +76,4 @@ class History(Section):
         return not branch or any(fnmatchcase(name, pattern) for pattern in patterns)
 
     def real_host(self, reported: str) -> str:
-        for alias in self.host_aliases:
-            if match := re.fullmatch(alias.match, reported):
-                return match.expand(alias.host) or reported
-        return reported
+        return aliased(reported, self.host_aliases)

@@ -208,13 +208,16 @@ class _Overruling:
             host, cards = answer["host"], [each["device"] for each in answer["cards"]]
         except NotFoundError:
             answer, host, cards = {}, wanted.host, []
+        # A machine may have been drained for longer than the windows, or its project, last.
+        drains = [e for e in self._pipeline.control.drains(self._project) if e.host == host]
+        cards += [each.device for each in drains if each.device]
         if not answer or (wanted.device and wanted.device not in cards):
-            # A machine may have been drained for longer than the windows last.
-            drain = await self._ask("drain")
-            drained = [each for each in drain["hosts"] + drain["cards"] if each["host"] == host]
-            if not (answer or drained):
+            drain = await self._drain_list(may_be_gone=bool(drains))
+            faults = drain["hosts"] + drain["cards"] + drain["held_back"]
+            listed = [each for each in faults if each["host"] == host]
+            if not (answer or listed or drains):
                 raise NotFoundError(f"no window has the host {quoted(host)}")
-            answer, cards = drain, cards + [each["device"] for each in drained if "device" in each]
+            answer, cards = drain, cards + [each["device"] for each in listed if "device" in each]
         if wanted.device and wanted.device not in cards:
             known = f"its cards are {_some(cards)}" if cards else "its results name no card"
             raise NotFoundError(f"{quoted(host)} has no card {quoted(wanted.device)}: {known}")
@@ -223,7 +226,17 @@ class _Overruling:
         now = self._made.time
         clock = parse_time(answer["clock"]) + _ROUNDING if answer["clock"] else now
         repaired = clock if clock < now - HOUR else max(now, clock)
+        # During a rebuild, the clock may not have reached the failures that it was drained for.
+        repaired = max([repaired, *(each.failed for each in drains)])
         return records.HostReset(**self._common, host=host, device=wanted.device, repaired=repaired)
+
+    async def _drain_list(self, *, may_be_gone: bool) -> Json:
+        try:
+            return await self._ask("drain")
+        except NotFoundError:
+            if not may_be_gone:
+                raise
+            return {"clock": None, "hosts": [], "cards": [], "held_back": []}
 
     async def _ask(self, question: str, **parameters: str) -> Json:
         body = await ask(self._request, self._project, question, parameters)

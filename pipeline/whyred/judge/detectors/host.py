@@ -11,6 +11,12 @@ from whyred.judge import parameters
 from whyred.judge.detectors.cards import find_cards
 from whyred.judge.detectors.change_points import Episode, Hit, find_episodes, find_support
 from whyred.judge.detectors.outage import is_in_outage
+from whyred.judge.detectors.probation import (
+    PastFault,
+    Probation,
+    find_probations,
+    usual_signatures,
+)
 from whyred.judge.history.indexes import Cards
 from whyred.judge.history.parts import PartSummary
 from whyred.judge.history.timeline import OnPlatform
@@ -24,11 +30,20 @@ _PEERS = 4  # parts of other hosts on each side of a red one
 
 
 class HostEpisode:
-    """One stretch of a host's red parts, proven or not. `window` has the host's parts around it."""
+    """One stretch of a host's red parts, proven or not. `window` has the host's parts around it.
+
+    It has a `probation` if that added to its evidence.
+    """
 
     def __init__(
-        self, state: JudgeState, episode: Episode[RunPart], window: list[RunPart], was_reset: bool
+        self,
+        state: JudgeState,
+        episode: Episode[RunPart],
+        window: list[RunPart],
+        was_reset: bool,
+        probation: Probation | None = None,
     ) -> None:
+        self.probation = probation
         self._state, self.episode, self._window = state, episode, window
         self.red = episode.items
         self.ended = episode.ended or was_reset
@@ -42,7 +57,13 @@ class HostEpisode:
     @cached_property
     def cards(self) -> Cards | None:
         """The cards at fault: () if it is the whole host, and None if it is too early to say."""
-        return find_cards(self._state, self.red[-parameters.PARTS_SAMPLED :], self._window)
+        cards = find_cards(self._state, self.red[-parameters.PARTS_SAMPLED :], self._window)
+        if cards is not None or not self.probation:
+            return cards
+        # Until the failures say otherwise, it is what it was before.
+        if not (card := self.probation.fault.device):
+            return ()
+        return (card,) if all(card in each.cards for each in self.summaries.values()) else None
 
     @cached_property
     def summaries(self) -> dict[RunPart, PartSummary]:
@@ -90,6 +111,33 @@ def host_episodes(state: JudgeState, part: RunPart) -> dict[RunPart, HostAt]:
     return state.windows.judge(part.host, part, parameters.HOST_WINDOW, partial(_detect, state))
 
 
+def probations_of(state: JudgeState, name: str) -> list[Probation]:
+    search = partial(find_probations, state, name, partial(_faults_before, state, name))
+    return state.cached(("probation", name), search)
+
+
+def _faults_before(state: JudgeState, name: str, reset: float) -> list[PastFault]:
+    """Return what the host's last proven episode before this time was about."""
+    host = state.store.hosts.get(name)
+    parts = state.timeline.of(host) if host else []
+    end = bisect_left(parts, reset, key=lambda part: part.first_time)
+    window = parts[max(0, end - parameters.HOST_WINDOW.before) : end]
+    if not (red := _red(state, window)):
+        return []
+    hits, clean = _hits(state, window, _Accidents(state, red), reset)
+    for each in reversed(find_episodes(hits, clean, parameters.CLEAN_RUN, state.proof)):
+        episode = HostEpisode(state, each, window, was_reset=True)
+        if episode.is_proven and episode.cards is not None:
+            signatures = frozenset(usual_signatures(episode.summaries.values()))
+            last = episode.red[-1].last_time
+            return [PastFault(card, last, signatures) for card in episode.cards or ("",)]
+    return []
+
+
+def _red(state: JudgeState, parts: list[RunPart]) -> list[RunPart]:
+    return [part for part in parts if part.failures and state.parts.summary(part).unusual]
+
+
 def is_on_sick_host(state: JudgeState, trial: Trial) -> bool:
     """Return whether a proven episode has the trial, and the test's own history does not."""
     if trial.part.is_summarized:
@@ -111,18 +159,43 @@ def _was_found_sick(state: JudgeState, trial: Trial) -> bool:
 
 
 def _detect(state: JudgeState, window: list[RunPart]) -> dict[RunPart, HostAt]:
-    red = [part for part in window if part.failures and state.parts.summary(part).unusual]
-    if len(red) < 1 + state.indexes.has_passes:
+    red = _red(state, window)
+    probations = probations_of(state, red[0].host.name) if red else []
+    if len(red) < 1 + state.indexes.has_passes and not probations:
         return {}
     accidents = _Accidents(state, red)
     until = math.inf if window[-1] is state.timeline.of(red[0].host)[-1] else window[-1].first_time
     found: dict[RunPart, HostAt] = {}
     for parts, was_reset in _between_resets(state, window):
         hits, clean = _hits(state, parts, accidents, until)
+        relapses = _relapses(state, hits, probations)
+        hits = [
+            hit._replace(weight=hit.weight + parameters.PROBATION) if hit.item in relapses else hit
+            for hit in hits
+        ]
         support = find_support(hits, parameters.CLEAN_RUN, state.proof)
         for each in find_episodes(hits, clean, parameters.CLEAN_RUN, state.proof):
-            episode = HostEpisode(state, each, window, was_reset)
+            probation = next(filter(None, map(relapses.get, each.items)), None)
+            episode = HostEpisode(state, each, window, was_reset, probation)
             found |= {part: HostAt(episode, support[part]) for part in episode.red}
+    return found
+
+
+def _relapses(
+    state: JudgeState, hits: list[Hit[RunPart]], probations: list[Probation]
+) -> dict[RunPart, Probation]:
+    """Return the red parts that count for more because the host, or a card, is on probation.
+
+    The first may be an accident or a bad change, unless it has a machine's old error on sound code.
+    """
+    found: dict[RunPart, Probation] = {}
+    for probation in probations:
+        summaries = ((hit.item, state.parts.summary(hit.item)) for hit in hits if hit.weight)
+        alike = [each for each in summaries if probation.is_relapse(*each)]
+        for place, (part, summary) in enumerate(alike):
+            is_telling = summary.known_error and probation.has_old_error(summary)
+            if place or (is_telling and (part.mainline or summary.cleared)):
+                found[part] = probation
     return found
 
 

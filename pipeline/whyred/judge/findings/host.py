@@ -4,14 +4,16 @@ from functools import partial
 from itertools import islice
 
 from whyred.events.finding import ClosedReason, Finding, Json
-from whyred.events.times import HOUR
+from whyred.events.times import HOUR, format_time
 from whyred.judge import parameters
 from whyred.judge.detectors.cards import results_on
 from whyred.judge.detectors.host import HostEpisode, host_episodes
+from whyred.judge.detectors.probation import usual_signatures
 from whyred.judge.findings import evidence
 from whyred.judge.findings.evidence import count, describe_machine
 from whyred.judge.findings.lifecycle import Observation, Subject
 from whyred.judge.findings.reporter import Reporter
+from whyred.judge.findings.unrepaired import note_ends, remember_machine
 from whyred.judge.history.trials import Trial, common_cards
 from whyred.judge.state import JudgeState
 from whyred.slices import one_by_one
@@ -37,9 +39,11 @@ class HostFailing(Reporter):
         self._looked: dict[RunPart, int] = {}  # its results then, if it has not failed since
         self._due: set[str] = set()
         self._unconfirmed: set[str] = set()
+        self._heard: set[str] = set()
 
     def resume(self) -> None:
         self._due.update(self._open_findings())
+        self._heard.update(each.subject["host"] for each in self.state.findings.of_machines())
 
     def recall(self, arrival: Arrival) -> None:
         for part in arrival.parts:
@@ -55,17 +59,24 @@ class HostFailing(Reporter):
         self._due.update(failure.part.host.name for failure in failures)
 
     def publish(self, clock: float) -> None:
-        if not self._due and not self._arrived:
+        if not (self._due or self._arrived or self._heard):
             return
         due, self._due, findings = self._due, set(), self._open_findings()
         while self._arrived:
             part = self._arrived.pop()
+            self._heard.add(part.host.name)
             if part.host.name not in due and self._is_news(part, findings):
                 due.add(part.host.name)
         self._unconfirmed -= due
         for name in one_by_one(sorted(due)):
             if host := self.state.store.hosts.get(name):
                 self._review(host, findings.get(name, []), clock)
+            else:
+                self._close_if_reset(findings.get(name, []), clock)
+            note_ends(self.state, name, clock)
+        heard, self._heard = self._heard - due, set()
+        for name in heard:
+            note_ends(self.state, name, clock)
 
     def forget(self, expired: Expired) -> None:
         self._arrived.difference_update(expired.parts)
@@ -103,7 +114,7 @@ class HostFailing(Reporter):
             if not each.ended and not each.is_proven and each.episode.log_odds >= state.proof:
                 self._unconfirmed.add(host.name)
         standing = _subjects(state, latest) if latest else []
-        for finding in findings:
+        for finding in self._close_if_reset(findings, clock):
             if finding.subject not in standing and (
                 reason := _why_over(state, finding, host, latest)
             ):
@@ -111,6 +122,13 @@ class HostFailing(Reporter):
         if latest:
             for subject in standing:
                 self._report(latest, subject, clock)
+
+    def _close_if_reset(self, findings: list[Finding], clock: float) -> list[Finding]:
+        """Return the others. A relapse is a new finding, however soon it comes."""
+        for finding in findings:
+            if self.state.lifecycle.reset_time(finding.subject) >= finding.memo["last"]:
+                self.state.findings.close(finding, "reset", clock)
+        return [finding for finding in findings if finding.closed is None]
 
     def _report(self, episode: HostEpisode, subject: Subject, clock: float) -> None:
         state, red = self.state, episode.red
@@ -120,6 +138,9 @@ class HostFailing(Reporter):
         observation = Observation(red[0].first_time, _last(state, episode, subject), size, group)
         describe = partial(_describe, state, episode, subject)
         state.lifecycle.report(kind, subject, clock, observation, describe)
+        if finding := state.findings.current(kind, subject):
+            signatures = usual_signatures(episode.summaries.values())
+            remember_machine(state, finding, red[0].host, signatures)
 
     def _group(self, kind: str, episode: HostEpisode) -> str:
         """Return the group of a host of the same platform that fell sick at about this time."""
@@ -163,8 +184,6 @@ def _why_over(
     state: JudgeState, finding: Finding, host: Host, latest: HostEpisode | None
 ) -> ClosedReason | None:
     """Return the reason to close a finding that is not proven now, or None to keep it."""
-    if state.lifecycle.reset_time(finding.subject) >= finding.memo["last"]:
-        return "reset"
     if latest and latest.red[-1].last_time >= finding.since:
         return "recovered" if latest.ended else "explained" if _subjects(state, latest) else None
     parts = state.timeline.since(finding.since, host)[-parameters.HOST_WINDOW.before :]
@@ -203,6 +222,8 @@ def _describe(state: JudgeState, episode: HostEpisode, subject: Subject) -> tupl
         "platform": platform,
         "caveat": None,
     }
+    if episode.probation:
+        facts["relapse_after"] = format_time(episode.probation.reset)
     name, runs = describe_machine(subject), count(facts["run_count"], "run")
     if not state.indexes.has_passes:
         facts["caveat"] = "Only failures are sent, so this rests on their errors alone."
@@ -212,6 +233,8 @@ def _describe(state: JudgeState, episode: HostEpisode, subject: Subject) -> tupl
     summary = f"{name} failed {what} in {runs}"
     if kills_jobs := all(trial.history.job is not None for trial in trials):
         summary = f"{name} killed the job outside any test in {runs} of {len(episode.parts):,}"
+    if episode.probation:
+        summary += " since its reset, as it did before"
     if card and (twins := sorted(common_cards(trials) - {card})):
         facts["caveat"] = f"Card {', '.join(twins)} was also in use at every failure."
     elif not card and not episode.has_peers:

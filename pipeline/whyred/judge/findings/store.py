@@ -12,6 +12,23 @@ from whyred.events.finding import ClosedReason, Finding, Json
 SubjectKey = frozenset[tuple[str, str]]
 # The platforms of these are revised like their evidence, since a fault may spread or recede.
 SCOPED_KINDS = ("test_broken", "job_broken", "test_flaky", "fleet_failing")
+MACHINE_KINDS = ("host_failing", "device_failing")
+
+
+def may_await_reset(finding: Finding) -> bool:
+    """Return whether it closed with no sign that its machine is well. See `unrepaired`."""
+    is_remembered = finding.kind in MACHINE_KINDS and "cards" in finding.memo
+    return is_remembered and finding.closed_reason in ("lapsed", "reset")
+
+
+def awaits_reset(finding: Finding) -> bool:
+    return may_await_reset(finding) and finding.memo.get("ended") is None
+
+
+def _is_kept(finding: Finding, horizon: float) -> bool:
+    if finding.closed is None or finding.closed >= horizon or awaits_reset(finding):
+        return True
+    return may_await_reset(finding) and finding.memo["ended"] >= horizon
 
 
 def _key(kind: str, subject: dict[str, str]) -> tuple[str, SubjectKey]:
@@ -21,7 +38,10 @@ def _key(kind: str, subject: dict[str, str]) -> tuple[str, SubjectKey]:
 
 
 class FindingStore:
-    """Closed findings stay in `by_id` until they leave the longest window."""
+    """Closed findings stay in `by_id` until they leave the longest window.
+
+    That of a machine which fell silent while sick stays until its reset has left it too.
+    """
 
     def __init__(self, project: str) -> None:
         self.project = project
@@ -29,11 +49,19 @@ class FindingStore:
         self._episodes: dict[tuple[str, SubjectKey], list[Finding]] = {}
         self._open: dict[str, dict[str, Finding]] = defaultdict(dict)
         self._kinds: set[str] = set()
+        self._machines: dict[str, dict[str, Finding]] = {}
         self._changes: dict[str, Finding | None] = {}
 
     def episodes(self, kind: str, subject: dict[str, str]) -> list[Finding]:
         """Every finding of this kind about this subject, oldest first."""
         return self._episodes.get(_key(kind, subject), [])
+
+    def of_machine(self, host: str) -> list[Finding]:
+        """Every finding that the host, or a card of it, is sick."""
+        return list(self._machines.get(host, {}).values())
+
+    def of_machines(self) -> list[Finding]:
+        return [finding for own in self._machines.values() for finding in own.values()]
 
     def has_had(self, kind: str) -> bool:
         return kind in self._kinds
@@ -91,6 +119,8 @@ class FindingStore:
         """Add a finding as it stands. Those of one subject must come oldest first."""
         self.by_id[finding.id] = finding
         self._kinds.add(finding.kind)
+        if finding.kind in MACHINE_KINDS:
+            self._machines.setdefault(finding.subject["host"], {})[finding.id] = finding
         self._episodes.setdefault(_key(finding.kind, finding.subject), []).append(finding)
         if finding.closed is None:
             self._open[finding.kind][finding.id] = finding
@@ -108,9 +138,9 @@ class FindingStore:
             self.add(finding)
 
     def expire(self, horizon: float) -> None:
-        findings, self.by_id, self._episodes = self.by_id, {}, {}
+        findings, self.by_id, self._episodes, self._machines = self.by_id, {}, {}, {}
         for finding in findings.values():
-            if finding.closed is None or finding.closed >= horizon:
+            if _is_kept(finding, horizon):
                 self.add(finding)
             else:
                 self._changes[finding.id] = None

@@ -1,0 +1,1 @@
+"""Taking sick machines out of service, and putting them back after a reset."""
