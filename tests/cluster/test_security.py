@@ -175,3 +175,17 @@ async def test_no_request_fails_when_a_login_has_expired(secure, monkeypatch):
             expired = time.time() + provider.seconds + 0.1
             await asyncio.to_thread(wait_for, lambda: time.time() > expired)
             assert await admin.brokers() == 1
+
+
+def test_all_else_works_for_a_user_who_may_not_have_the_control_topic(tmp_path, secure):
+    secure.allow("--deny-principal", "User:whyred", "--topic", "whyred-old-control")
+    access = {"sasl": "PLAIN", "username": "whyred", "ca_file": str(secure.ca_file)}
+    with Cluster(tmp_path, secure.sasl_servers, "whyred-old", partitions=1, **access) as cluster:
+        server, worker = cluster.serve(), cluster.worker()
+        assert server.post([result()]).status == 202
+        wait_for_count(server, "p", 1)
+        assert "nothing can be overruled or purged" in worker.output()
+        command = [*WHYRED, "quarantine", "add", "t", "--reason", "known", "--to", server.url]
+        refused = subprocess.run(command, capture_output=True, text=True)
+    assert refused.returncode == 1
+    assert "there is no topic whyred-old-control" in refused.stderr

@@ -76,6 +76,17 @@ def test_a_broken_test_raises_one_alert_that_passes_resolve(
     assert "host" not in alert["labels"]
 
 
+def test_a_mute_resolves_the_alert_and_its_undoing_raises_it_again(on_kafka):
+    to = ("--project", "muted", "--to", on_kafka.gateway.url)
+    whyred("send", OUR_LOG, *to)
+    finding = wait_for(lambda: alerts(on_kafka, "muted"), TIMEOUT)[0]["labels"]["id"]
+    whyred("mute", finding, "--reason", "a fix is in review", *to)
+    wait_for(lambda: alerts(on_kafka, "muted", "resolved"), TIMEOUT)
+    [mute] = json.loads(whyred("overrules", "--json", *to))
+    whyred("undo", mute["id"], *to)
+    wait_for(lambda: len(alerts(on_kafka, "muted")) == 2, TIMEOUT)
+
+
 def test_no_restart_or_rebalance_resolves_or_repeats_an_alert(
     tmp_path, kafka_servers, kafka_prefix
 ):
