@@ -26,3 +26,8 @@ def test_a_fingerprint_masks_what_replacing_would():
 def test_a_record_that_cannot_be_read_is_never_passed_over(stored, message):
     with pytest.raises(StoredFormatError, match=f"the folder .*{message}"):
         decode_record(stored, "the folder")
+
+
+def test_an_optional_record_of_a_later_release_is_passed_over():
+    stored = b'{"kind":"note","id":"1","project":"p","v":1,"optional":true}'
+    assert decode_record(stored, "the folder") is None

@@ -119,7 +119,8 @@ class ControlTopic:
             record = decode_record(each.value, self._topics.control)
             if isinstance(record, Purge) and record.topic != self._results_id:
                 record = replace(record, offsets=())  # they were those of an earlier topic
-            self.state.put(record)
+            if record:
+                self.state.put(record)
         self.next_offset = records[-1].offset + 1
         async with self._moved:
             self._moved.notify_all()

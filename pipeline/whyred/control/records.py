@@ -166,14 +166,18 @@ _KINDS = {each.__struct_config__.tag for each in get_args(ControlRecord)}
 class _Head(Struct):
     v: int
     kind: str
+    optional: bool = False
 
 
 def encode_record(record: ControlRecord) -> bytes:
     return msgspec.json.encode(record)
 
 
-def decode_record(value: bytes, place: str) -> ControlRecord:
-    """Raises StoredFormatError, since a record that is passed over could be a purge."""
+def decode_record(value: bytes, place: str) -> ControlRecord | None:
+    """Return None for a later release's record that says it is `optional`.
+
+    Any other that cannot be read raises StoredFormatError, since it could be a purge.
+    """
     try:
         head = msgspec.json.decode(value, type=_Head)
         if head.v == VERSION and head.kind in _KINDS:
@@ -181,6 +185,8 @@ def decode_record(value: bytes, place: str) -> ControlRecord:
             return record
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
         raise StoredFormatError(f"{place} holds a damaged control record: {error}") from None
+    if head.optional:
+        return None
     raise StoredFormatError(
         f"{place} holds a {head.kind!r} record of version {head.v}, "
         "which this release cannot read: upgrade whyred"

@@ -158,7 +158,8 @@ class Database:
         with self._reading():
             if execute("SELECT 1 FROM sqlite_master WHERE name = 'control'").fetchone():
                 for (value,) in execute("SELECT record FROM control ORDER BY rowid"):
-                    control.put(decode_record(value, str(self._path)))
+                    if record := decode_record(value, str(self._path)):
+                        control.put(record)
 
     def keep(self, records: Sequence[ControlRecord], removed: Sequence[str]) -> None:
         connection, rows = self._connection, [(each.id, encode_record(each)) for each in records]
