@@ -111,7 +111,8 @@ def play(week, repository):
 
     week.day(flaky=True)
     [ticket] = wait_for(repository.tickets, what="the flaky test's ticket")
-    assert (ticket.title, ticket.assignees) == ("Flaky test: ops::t0", ["alice"])
+    assert ticket.title == "Flaky test: ops::t0"
+    assert wait_for(lambda: repository.tickets()[0].assignees, what="its owner") == ["alice"]
 
     week.day(flaky=True)
     (bad, broken), (good, sound) = repository.open_pull(), repository.open_pull()

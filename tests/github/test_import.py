@@ -90,7 +90,11 @@ def test_a_month_gives_findings_across_stops_limits_and_errors(github, server):
 
     for stop, count in ((signal.SIGINT, 10), (signal.SIGKILL, 25)):
         with subprocess.Popen(
-            command(github, server), stderr=subprocess.PIPE, text=True
+            command(github, server),
+            stderr=subprocess.PIPE,
+            text=True,
+            # A shell's background job ignores the signal, and so would its children.
+            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
         ) as process:
             wait_for(lambda count=count: len(downloads()) >= count)
             process.send_signal(stop)

@@ -64,7 +64,8 @@ def test_from_a_finding_to_the_card_and_to_what_ran_around_a_failure(page, home)
     open_finding(page, "Card failing")
     shown(page, "h1 a").click()
     expect(shown(page, "tr", "Card failing").locator(".name")).to_have_text("5")
-    shown(page, ".failure", "Caused by a machine").first.locator("a[href*=run]").last.click()
+    failure = shown(page, ".failure", "Caused by a machine").first
+    failure.locator("a[href*=run]:not(.offer)").last.click()
     expect(shown(page, ".verdict")).to_be_visible()
     expect(shown(page, ".around h3")).to_have_text(
         ["Just before, on that card", "Beside it, on that host"]

@@ -67,9 +67,10 @@ def test_hostile_names_stay_text_and_their_links_lead_to_them(server, page):
     page.keyboard.press("Enter")
     expect(page.locator("main a")).to_have_count(4)
     addresses = page.locator("a[href]").evaluate_all("links => links.map(link => link.href)")
+    empty = ("/findings", "/overrules", "/actions")
     for address in addresses:
         assert page.goto(address).status == 200
         assert page.locator("img, body script, a[href^=javascript]").count() == 0
         text = page.locator("body").inner_text()
         assert not set(text) & set("\x1b\x07\u202e")
-        assert "<img src=x" in text or "/findings" in address
+        assert "<img src=x" in text or address.partition("?")[0].endswith(empty)

@@ -50,7 +50,7 @@ class Corrections:
         for each in self._by_run.get(failure.part.run.name, ()):
             if _is_about(each, failure):
                 return Verdict(
-                    each.cause, f"Set by {each.made.author}: {each.made.reason}", None, 1
+                    each.cause, f"Set by {each.made.author} ({each.made.reason}).", None, 1
                 )
         return None
 
