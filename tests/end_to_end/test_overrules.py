@@ -9,60 +9,15 @@ from contextlib import closing
 
 import pytest
 
-from tests.support.cluster import Cluster, counted
+from tests.support.cluster import counted
 from tests.support.fleet import RUNS, TESTS, of_change, troubled_history
 from tests.support.server import Server
+from tests.support.systems import SingleProcess, whyred
 from tests.support.waiting import wait_for
 from tools.stack import WHYRED
 
 pytestmark = pytest.mark.slow
 SECRET = 'pa"ss/wörd-0451'
-
-
-def whyred(*arguments, text=None, status=0):
-    done = subprocess.run([*WHYRED, *arguments], input=text, capture_output=True, text=True)
-    assert done.returncode == status, done.stderr
-    return done.stdout + done.stderr
-
-
-class SingleProcess:
-    def __init__(self, server):
-        self.server = server
-
-    def kill_and_start(self):
-        self.server.kill()
-        self.server.start()
-
-    def rebuild(self):
-        self.server.stop()
-        whyred("rebuild", "--data", self.server.data)
-        self.server.start()
-
-
-class OnKafka:
-    def __init__(self, cluster):
-        self.cluster, self.worker, self.server = cluster, cluster.worker(), cluster.serve()
-
-    def kill_and_start(self):
-        for each in (self.worker, self.server):
-            each.kill()
-            each.start()
-
-    def rebuild(self):
-        self.worker.stop()
-        whyred("rebuild", "--kafka", self.cluster.servers, "--settings", self.cluster.settings_file)
-        self.worker.start()
-
-
-@pytest.fixture(params=["one process", "Kafka"])
-def system(request, tmp_path):
-    if request.param == "Kafka":
-        servers, prefix = map(request.getfixturevalue, ("kafka_servers", "kafka_prefix"))
-        with Cluster(tmp_path, servers, prefix, partitions=2) as cluster:
-            yield OnKafka(cluster)
-    else:
-        with Server(tmp_path) as server:
-            yield SingleProcess(server)
 
 
 def stored_bytes(folder):

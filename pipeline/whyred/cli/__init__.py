@@ -21,6 +21,8 @@ COMMANDS = (
     "flush",
     "doctor",
     "why",
+    "findings",
+    "export",
     "quarantine",
     "mute",
     "correct",

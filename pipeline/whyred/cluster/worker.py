@@ -13,7 +13,7 @@ from whyred.cluster.checkpoints import Changelog, FencedError
 from whyred.cluster.faust_patches import FetchedBatch
 from whyred.cluster.memory import keep_trimming, release_dropped_state
 from whyred.cluster.partition import DedupPartition, JudgePartition, Partition, WorkerContext
-from whyred.events.errors import UnavailableError
+from whyred.events.errors import UnavailableError, WhyredError
 from whyred.kafka.connection import describe
 from whyred.stages.judge import JudgeStage
 from whyred.stages.records import StageName
@@ -49,7 +49,8 @@ class Worker:
 
     def start(self) -> None:
         loops = (self._run_app, self._keep_reporting, self._keep_verifying, self._keep_committing)
-        others = (self.scheduler.run, self._context.control.follow, keep_trimming)
+        control = (self._context.control.follow, self._keep_storing_days)
+        others = (self.scheduler.run, *control, keep_trimming)
         self._tasks = [self._spawn(loop()) for loop in (*loops, *others)]
 
     async def stop(self) -> None:
@@ -191,6 +192,15 @@ class Worker:
             offsets = {TP(s.source, s.partition): s.saved_offset for s in self._owned()}
             if offsets and not self._app.rebalancing:
                 await self._app.consumer.commit_offsets(offsets)
+
+    async def _keep_storing_days(self) -> None:
+        while True:
+            await asyncio.sleep(_VERIFY_SECONDS)
+            for stage in self.judge_stages():
+                records, expired = stage.closed_days.to_store()
+                with suppress(WhyredError):  # they stay in the checkpoint
+                    if records:
+                        await self._context.control.write(records, expired)
 
     def _spawn(self, work: Coroutine[None, None, None]) -> "asyncio.Task[None]":
         return asyncio.create_task(self._guarded(work))

@@ -6,13 +6,15 @@ from typing import Any, TypeVar
 import msgspec
 from msgspec import Struct
 
-from whyred.control.records import ControlRecord, Correction, Drain, Overrule, Purge
+from whyred.control.days import pack, unpack
+from whyred.control.records import ClosedDay, ControlRecord, Correction, Drain, Overrule, Purge
 from whyred.events.model import UNTRUSTED, Event
 from whyred.events.wire import encode_event
 
 S = TypeVar("S", bound=Struct)
 # These say what a record is and whose, and hold no free text.
 _UNMASKED = frozenset(("project", "type", "kind", "outcome", "status", "cause", "digest", "salt"))
+_UNMASKED |= {"outcomes", "causes"}
 # Without these, a drained machine could not be released.
 _UNMASKED |= {"fleet", "node", "card", "mark", "stage"}
 
@@ -62,6 +64,13 @@ class Purges:
         changes = {name: value for name, value in masked.items() if value != fields[name]}
         return msgspec.structs.replace(struct, **changes) if changes else struct
 
+    def masked_day(self, record: ClosedDay) -> ClosedDay:
+        """Return the same object if it holds no purged text."""
+        if not self.texts:
+            return record
+        masked = self.masked_struct(totals := unpack(record.totals))
+        return record if masked is totals else msgspec.structs.replace(record, totals=pack(masked))
+
     def masked_line(self, line: bytes, event: Event) -> bytes:
         """Return the event's line without any purged text, even in a field that no event has."""
         text = line.decode(errors="replace")
@@ -82,7 +91,7 @@ def purged_records(
     removed = [
         each.id
         for each in records
-        if (purges.epoch and isinstance(each, Overrule))
+        if (purges.epoch and isinstance(each, Overrule | ClosedDay))
         or (isinstance(each, Correction) and purges.has_run(each.run))
     ]
     pairs = ((each, _without_purged(each, purges)) for each in records)
@@ -92,4 +101,6 @@ def purged_records(
 def _without_purged(record: ControlRecord, purges: Purges) -> ControlRecord:
     if purges.epoch and isinstance(record, Drain):
         return msgspec.structs.replace(record, summary="Its reason was purged.")
+    if isinstance(record, ClosedDay):
+        return purges.masked_day(record)
     return purges.masked_struct(record)

@@ -158,8 +158,26 @@ class Drain(_RecordFields, frozen=True, kw_only=True, tag="drain"):
         return is_covered and round(reset, 3) >= self.failed
 
 
+class ClosedDay(_RecordFields, frozen=True, kw_only=True, tag="day"):
+    """A day that has left the windows. `day` counts from 1970, and `totals` are packed.
+
+    `closed` is a real time, and `epoch` is how often the whole project had been purged by then.
+    """
+
+    day: int
+    closed: float
+    epoch: int
+    results: int
+    totals: bytes
+    optional: bool = True
+
+    def holds_over(self, other: "ClosedDay") -> bool:
+        """Return whether to keep this one, where the same day was closed twice."""
+        return (self.epoch, self.results, self.closed) >= (other.epoch, other.results, other.closed)
+
+
 Overrule = QuarantineRule | Mute | Correction | HostReset
-ControlRecord = Overrule | Purge | Drain
+ControlRecord = Overrule | Purge | Drain | ClosedDay
 _KINDS = {each.__struct_config__.tag for each in get_args(ControlRecord)}
 
 

@@ -4,7 +4,7 @@ from collections import defaultdict
 
 from whyred.control.overrules import NO_OVERRULES, Overrules
 from whyred.control.purges import NO_PURGES, Purges
-from whyred.control.records import ControlRecord, Drain, Overrule, Purge
+from whyred.control.records import ClosedDay, ControlRecord, Drain, Overrule, Purge
 
 
 class ControlState:
@@ -31,6 +31,12 @@ class ControlState:
     def records(self, project: str | None = None) -> list[ControlRecord]:
         known = self._by_id if project is None else self._by_project.get(project, {})
         return list(known.values())
+
+    def find(self, record_id: str) -> ControlRecord | None:
+        return self._by_id.get(record_id)
+
+    def days(self, project: str | None = None) -> list[ClosedDay]:
+        return [each for each in self.records(project) if isinstance(each, ClosedDay)]
 
     def drains(self, project: str | None = None) -> list[Drain]:
         return [each for each in self.records(project) if isinstance(each, Drain)]

@@ -14,6 +14,7 @@ from typing import TypeVar, TypeVarTuple
 from msgspec.structs import replace
 
 from whyred.checkpoint.blobs import Checkpoint
+from whyred.control.purges import purged_records
 from whyred.control.records import ControlRecord, Purge
 from whyred.embedded.database import Database
 from whyred.embedded.engine import Engine, gathered
@@ -70,7 +71,7 @@ class EmbeddedPipeline:
         self._writer = LogWriter(self._store, self.engine.dedup_stage.next_offset, self._clock)
         loops = (
             *(self._writer.run, self._keep_applying, self._scheduler.run),
-            *(self._keep_reporting, self._keep_saving),
+            *(self._keep_reporting, self._keep_saving, self._keep_storing_days),
         )
         self._tasks = [asyncio.create_task(loop()) for loop in loops]
         with suppress(UnavailableError):  # a disk that is full now, and the next start tries again
@@ -168,6 +169,11 @@ class EmbeddedPipeline:
         async with self._saving:
             self.engine.judge_stage.follow_control(self._clock())
             await self._save_all()
+        for purge in due:
+            # A day may have been stored while the purge was on its way.
+            days: list[ControlRecord] = [*self.control.days(purge.project)]
+            if purge.text and (masked := purged_records(days, purge)[0]):
+                await self.keep(masked)
         offset: int | None = 0
         rewrite = partial(purged_value, control=self.control)
         while offset is not None:
@@ -212,6 +218,15 @@ class EmbeddedPipeline:
             await asyncio.sleep(_CHECKPOINT_SECONDS)
             async with self._saving:
                 await self._save()
+
+    async def _keep_storing_days(self) -> None:
+        while True:
+            await asyncio.sleep(_CHECKPOINT_SECONDS)
+            async with self._purging:
+                records, expired = self.engine.judge_stage.closed_days.to_store()
+                with suppress(UnavailableError):
+                    if records:
+                        await self.keep(records, expired)
 
     async def _save_all(self) -> None:
         """Store the state as it is now, or raise UnavailableError."""

@@ -3,7 +3,7 @@
 The worst error is to pass broken code. So a cause that lets a change through needs the most.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 from whyred.events.finding import Cause
 
@@ -13,6 +13,9 @@ EXCUSES: tuple[Cause, ...] = ("flaky", "broken")
 WORTH_A_RERUN: tuple[Cause, ...] = ("host", "fleet")
 WORTH_A_RETRY: tuple[Cause, ...] = (*WORTH_A_RERUN, "flaky")
 """A whole run is run again only for the first two, but a single test may be for any of these."""
+
+GRAVEST_FIRST: tuple[Cause, ...] = ("change", "unknown", "host", "fleet", "broken", "flaky")
+"""The order in which a run's author must look at its failures."""
 
 _LIKELY = 0.5
 _TO_EXCUSE = 0.65
@@ -29,6 +32,11 @@ def name_cause(probabilities: Mapping[Cause, float]) -> Cause:
         # Either excuse leads to the same decision.
         return cause if sum(probabilities[each] for each in EXCUSES) >= _TO_EXCUSE else "unknown"
     return cause if probabilities[cause] >= _LIKELY else "unknown"
+
+
+def gravest(causes: Iterable[Cause]) -> Cause:
+    """Return the cause that a red run goes by."""
+    return min(causes, key=GRAVEST_FIRST.index)
 
 
 def leans_to_machine(probabilities: Mapping[Cause, float]) -> bool:

@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable
+from dataclasses import replace
 from urllib.parse import urlencode
 
 from whyred.events.error_line import read_message
@@ -75,6 +76,22 @@ def explain_report(report: Json) -> Document:
         sections=sections,
         closing=_report_totals(report),
     )
+
+
+def explain_findings(findings: list[Json]) -> Document:
+    """List every one, with the id that `whyred mute` takes."""
+    sections = [
+        DocumentSection(area, list(map(_listed_item, found)), len(found))
+        for area, found in wording.by_area(findings).items()
+    ]
+    title = counted(len(findings), "open finding") if findings else "No open findings"
+    return Document(title, "bad" if findings else "good", [], sections)
+
+
+def _listed_item(finding: Json) -> Item:
+    [item] = finding_section("", [finding], PageLinks("", "")).items
+    muted = f", muted by {finding['muted']['author']}" if "muted" in finding else ""
+    return replace(item, note=f"{item.note} UTC{muted}, id {finding['id']}")
 
 
 class PageLinks:

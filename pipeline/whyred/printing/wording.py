@@ -38,6 +38,7 @@ _KINDS = {
     "tolerance_tight": KindWording("Tolerance tight", "Tolerances"),
     "tolerance_loosened": KindWording("Tolerance loosened", "Tolerances"),
 }
+KINDS = tuple(_KINDS)
 _PLACES = {name: place for place, name in enumerate(_KINDS)}
 _CAUSES = {
     "change": "Caused by the change",

@@ -13,7 +13,17 @@ from msgspec.structs import asdict
 
 from whyred.events.errors import BadQuestionError, NotFoundError
 from whyred.events.times import format_time
-from whyred.queries import drain, quarantine, ranking, runs, search, subjects, summary
+from whyred.queries import (
+    cost,
+    drain,
+    failures,
+    quarantine,
+    ranking,
+    runs,
+    search,
+    subjects,
+    summary,
+)
 from whyred.queries.builds.changes import list_changes
 from whyred.queries.builds.job_records import list_jobs
 from whyred.queries.builds.questions import BuildDetail, ChangeDetail, get_build, get_change
@@ -36,6 +46,8 @@ QUESTIONS: dict[str, Question[Project]] = {
     "host": Question(subjects.get_host),
     "heatmap": Question(ranking.get_heatmap),
     "search": Question(search.search),
+    "cost": Question(cost.get_cost),
+    "failures": Question(failures.list_failures),
     "drain": Question(drain.get_drain_list),
     "quarantine": Question(quarantine.get_quarantine_list),
 }

@@ -11,11 +11,11 @@ from whyred.control.records import QuarantineRule
 from whyred.events.finding import Verdict
 from whyred.events.outcomes import JOB_TEST, OUTCOMES
 from whyred.events.times import span_seconds
-from whyred.judge.policy import EXCUSES, WORTH_A_RERUN
+from whyred.judge.policy import EXCUSES, GRAVEST_FIRST, WORTH_A_RERUN
 from whyred.judge.stats import even_sample
-from whyred.queries.retries import passed_on_retry
 from whyred.stages.project import Project
 from whyred.store.entities import Failure, Run, RunPart, Test
+from whyred.store.retries import passed_on_retry
 from whyred.store.rows import NO_ROWS, Rows
 from whyred.store.windows.tallies import named_outcomes
 
@@ -24,8 +24,6 @@ Decision = Literal["pass", "rerun", "fail"]
 # From the best to the worst.
 DECISIONS: tuple[Decision, ...] = ("pass", "rerun", "fail")
 
-_PRIORITY = {"change": 0, "host": 2, "fleet": 3, "broken": 4, "flaky": 5}
-_UNEXPLAINED = 1
 _TESTS_SAMPLED = 16
 _ERROR = OUTCOMES.index("error")
 
@@ -158,7 +156,7 @@ class Assessment:
 
     def priority(self, failure: Failure) -> tuple[bool, bool, int]:
         """Return a sort key that puts first what the run's author must look at."""
-        by_cause = _PRIORITY.get(self.verdicts[failure].cause, _UNEXPLAINED)
+        by_cause = GRAVEST_FIRST.index(self.verdicts[failure].cause)
         return failure not in self._standing_set, failure in self.waits, by_cause
 
     def stands_for_others(self, test: Test) -> bool:

@@ -7,8 +7,9 @@ from typing import Annotated, Concatenate, Generic, Literal, TypeVar, get_args, 
 from msgspec import Struct
 
 from whyred.events.errors import BadQuestionError
-from whyred.events.limits import COUNT, shorten
+from whyred.events.limits import shorten
 
+_MOST_DIGITS = 15  # JSON numbers of that length are exact everywhere
 Source = TypeVar("Source")
 
 
@@ -45,7 +46,7 @@ def _read(parameter: inspect.Parameter, text: str) -> object:
     kind, *metas = get_args(hint) if get_origin(hint) is Annotated else (hint,)
     if kind is int:
         least = metas[0].ge
-        if not (text.isdecimal() and len(text) <= len(str(COUNT)) and int(text) >= least):
+        if not (text.isdecimal() and len(text) <= _MOST_DIGITS and int(text) >= least):
             raise BadQuestionError(f"`{name}` is {quoted(text)}, not a whole number from {least}")
         return int(text)
     if get_origin(kind) is Literal and text not in (choices := get_args(kind)):

@@ -13,11 +13,13 @@ from whyred.checkpoint.findings import StoredFindings, decode_findings
 from whyred.checkpoint.purging import BlobPurge, without_purged
 from whyred.checkpoint.results import StoredResults, decode_summary, newest_of
 from whyred.checkpoint.shared_sets import decode_sets
+from whyred.control.records import ClosedDay
 from whyred.control.state import ControlState
 from whyred.events.finding import Finding
 from whyred.events.times import DAY
 from whyred.settings import Settings
 from whyred.slices import one_by_one
+from whyred.stages.days.closed import ClosedDays
 from whyred.stages.project import Project
 from whyred.stages.records import Record, unread
 from whyred.store.batch.columns import Batch, concatenate
@@ -40,6 +42,8 @@ class _SavedProject(Struct):
     unjudged: int = 0
     epoch: int = 0
     purged: frozenset[str] = frozenset()
+    expired_before: float | None = None
+    counted_runs: frozenset[int] = frozenset()
 
 
 class _JudgeHead(Struct):
@@ -47,18 +51,18 @@ class _JudgeHead(Struct):
     next_blob: int
     now: float
     projects: dict[str, _SavedProject]
+    days: list[ClosedDay] = []
 
 
 @dataclass
 class _ProjectCheckpoint:
     """`marks` has the last position that was applied from each source partition.
 
-    `epoch` and `purged` say, as `Purges` does, which purges the state has had.
+    `purged` says, as `Purges.ids` does, which purges the state has had.
     """
 
     results: StoredResults
     findings: StoredFindings
-    epoch: int
     purged: frozenset[str]
     marks: dict[int, int] = field(default_factory=dict)
     unsaved_findings: set[str] = field(default_factory=set)
@@ -69,7 +73,8 @@ class JudgeStage:
     `review` for each project. A checkpoint may be taken, and evidence applied, while a review is
     paused.
 
-    `heard` holds the real time at which each project last sent anything.
+    `heard` holds the real time at which each project last sent anything. Drivers store what
+    `closed_days` has for the control records.
     """
 
     def __init__(self, settings: Settings, control: ControlState | None = None) -> None:
@@ -78,6 +83,7 @@ class JudgeStage:
         self.projects: dict[str, Project] = {}
         self.heard: dict[str, float] = {}
         self.now = 0.0
+        self.closed_days = ClosedDays(self._control)
         self._settings = settings
         self._blob_store = BlobStore()
         self._checkpoints: dict[str, _ProjectCheckpoint] = {}
@@ -112,7 +118,7 @@ class JudgeStage:
             name, purges = batch.project, self._control.purges_of(batch.project)
             if self._drop_before(name, max(batch.epoch, purges.epoch)):
                 fresh.pop(name, None)
-            known = self._checkpoints.get(name)
+            known = self.projects.get(name)
             if batch.epoch >= (known.epoch if known else purges.epoch):
                 self._project(name, batch.epoch)
                 fresh[name].append(without_purged(self._past_mark(batch), purges))
@@ -125,12 +131,11 @@ class JudgeStage:
     def advance(self, now: float) -> None:
         """Run the clocks on, follow the control records, and drop projects that have left."""
         self._run_clocks_on(now)
-        silent_since = now - self._settings.history.longest - _DROPPED_AFTER_WINDOWS
-        for name in [name for name, heard in self.heard.items() if heard < silent_since]:
-            self._drop(name)
+        self._drop_silent(now)
         self.follow_control(now)
 
     def follow_control(self, now: float) -> None:
+        self._head_changed |= self.closed_days.tidy()
         for name in list(self.projects):
             if not self._drop_before(name, self._control.purges_of(name).epoch):
                 self.projects[name].overrule(self._control.overrules(name, now), now)
@@ -143,6 +148,7 @@ class JudgeStage:
         self._head_changed |= project.unjudged < unjudged
         if project.expired_before != expired_before:
             results.expire(project.expired_before)
+            self._head_changed = True
         self._summarize(project)
 
     def tick(self, now: float) -> None:
@@ -150,6 +156,7 @@ class JudgeStage:
         self.advance(now)
         for project in self.projects.values():
             self.review(project)
+        self._drop_silent(now)
 
     def take_finding_updates(self) -> FindingUpdates:
         """Take these with a checkpoint, and publish them once it is stored: then none is undone."""
@@ -173,20 +180,26 @@ class JudgeStage:
                 totals=project.totals.save(),
                 summarized=stored.results.summarized,
                 unjudged=project.unjudged,
-                epoch=stored.epoch,
+                epoch=project.epoch,
                 purged=stored.purged,
+                expired_before=project.expired_before,
+                counted_runs=project.counted_runs,
             )
         self._head_changed, blobs = False, self._blob_store
-        head = _JudgeHead(self.next_offset, blobs.next_id, self.now, projects)
+        days = list(self.closed_days.unstored.values())
+        head = _JudgeHead(self.next_offset, blobs.next_id, self.now, projects, days)
         return blobs.checkpoint(seal(BlobKind.JUDGE_HEAD, head, blobs.version))
 
     def restore(self, head: bytes, blobs: Iterable[tuple[int, bytes]]) -> None:
         saved = unseal(head, BlobKind.JUDGE_HEAD, _JudgeHead)
         self.next_offset, self.now = saved.next_offset, saved.now
         self._blob_store.next_id, self._blob_store.version = saved.next_blob, version_of(head)
+        self.closed_days.now = saved.now
+        self.closed_days.unstored = {each.id: each for each in saved.days}
         for name, state in saved.projects.items():
             project = self._project(name, state.epoch)
-            project.clock, project.newest = state.clock, state.newest
+            project.begin_restore(state.clock, state.newest, state.expired_before)
+            project.counted_runs = state.counted_runs
             project.totals.load(state.totals)
             self.heard[name], self._checkpoints[name].marks = state.heard, state.marks
             self._checkpoints[name].results.summarized = state.summarized
@@ -200,7 +213,7 @@ class JudgeStage:
         for blob_id, blob in blobs:
             self._restore_blob(blob_id, blob, blobs)
         self._blob_store.replace(purge.replaced)
-        self._head_changed |= bool(due)
+        self._head_changed |= self.closed_days.tidy() or bool(due)
         for name, project in self.projects.items():
             for outcomes in purge.outcomes[name]:
                 project.totals.remove(outcomes)
@@ -249,18 +262,26 @@ class JudgeStage:
 
     def _project(self, name: str, epoch: int) -> Project:
         if name not in self.projects:
-            self.projects[name] = Project(name, self._settings)
+            self.projects[name] = Project(name, self._settings, self.closed_days)
+            self.projects[name].epoch = epoch
             self._checkpoints[name] = _ProjectCheckpoint(
                 StoredResults(name, self._blob_store, self._settings.history.full_results),
                 StoredFindings(name, self._blob_store),
-                epoch,
                 self._control.purges_of(name).ids,
             )
         return self.projects[name]
 
+    def _drop_silent(self, now: float) -> None:
+        """A review must have closed a project's last days first."""
+        silent_since = now - self._settings.history.longest - _DROPPED_AFTER_WINDOWS
+        for name in [name for name, heard in self.heard.items() if heard < silent_since]:
+            project = self.projects[name]
+            if project.damaged or project.expired_before >= project.horizon:
+                self._drop(name)
+
     def _drop_before(self, name: str, epoch: int) -> bool:
         """Drop the project if its state is from before a purge of all of it."""
-        if is_old := name in self._checkpoints and self._checkpoints[name].epoch < epoch:
+        if is_old := name in self.projects and self.projects[name].epoch < epoch:
             self._drop(name)
         return is_old
 
@@ -291,4 +312,4 @@ class JudgeStage:
         if now > self.now:
             for project in self.projects.values():
                 project.run_on(now - self.now, now)
-            self.now = now
+            self.now = self.closed_days.now = now

@@ -1,5 +1,6 @@
 """Everything that the judge stage knows of one project."""
 
+import logging
 import math
 from dataclasses import replace
 
@@ -7,6 +8,7 @@ import numpy as np
 
 from whyred.checkpoint.results import RowEnds
 from whyred.control.overrules import NO_OVERRULES, Overrules
+from whyred.control.state import ControlState
 from whyred.events.finding import Finding
 from whyred.events.model import UNTRUSTED, JobStatus, Notice, Reset, RunEnd
 from whyred.events.times import DAY, MINUTE
@@ -16,6 +18,8 @@ from whyred.judge.judge import Judge
 from whyred.settings import Settings
 from whyred.slices import one_by_one
 from whyred.stages.backlog import Backlog
+from whyred.stages.days.closed import ClosedDays
+from whyred.stages.days.counting import DayCounter
 from whyred.store.arrays import Array, distinct
 from whyred.store.batch.columns import Announcement, Batch
 from whyred.store.entities import Run
@@ -32,6 +36,7 @@ _UNTALLIED_ROWS = 2**16
 _JUDGED_AGAIN = 2**13
 # After an error the judge is built anew. That reads the whole store, so each wait is longer.
 _FIRST_WAIT, _LONGEST_WAIT = 5 * MINUTE, DAY
+log = logging.getLogger(__name__)
 
 
 class Project:
@@ -42,10 +47,19 @@ class Project:
 
     `untrusted` holds the results of `write-changes` tokens. The judge and the windows by test and
     by host never see them, so they can change no verdict but their own.
+
+    The days that expire are added to `closed_days`, if it is given. `counted_runs` has the keys of
+    the runs that those days have counted, and that go on into a later one.
     """
 
-    def __init__(self, name: str, settings: Settings) -> None:
+    def __init__(
+        self, name: str, settings: Settings, closed_days: ClosedDays | None = None
+    ) -> None:
         self.name, self.settings = name, settings
+        self.closed_days = closed_days or ClosedDays(ControlState())
+        self.counted_runs = frozenset[int]()
+        self.epoch = 0  # how often the whole project had been purged when it began
+        self._closes_days = closed_days is not None
         self.store = ResultStore(name, settings.history)
         self.untrusted = ResultStore(name, settings.history)
         self._tallies = Tallies(self.store)
@@ -89,7 +103,8 @@ class Project:
     def accept(self, batch: Batch, now: float = math.inf) -> Batch:
         """Count a batch of new evidence that arrived `now`. Returns what is worth storing."""
         # Each row meets the clock as the rows before it left it, however they were batched.
-        has_trusted = self._newest_trusted >= self.horizon
+        horizon = self.horizon
+        has_trusted = self._newest_trusted >= horizon
         moves = np.minimum(batch.clock_times(has_trusted=has_trusted), now)
         clocks = np.maximum.accumulate(np.maximum(moves, self.clock))
         in_time = batch.where(batch.rows["time"] >= self.settings.history.horizon(clocks))
@@ -101,7 +116,8 @@ class Project:
         self.clock = max(self.clock, self.newest)
         late = len(batch.rows) - len(in_time.rows)
         self.totals.add(in_time.rows["outcome"], len(batch.duplicates), late, self.clock)
-        kept = self._in_windows(in_time)
+        # Rows that the batch itself has outdated still count in their day's totals.
+        kept = self._since(horizon, in_time)
         self.backlog.add(kept, now)
         return kept
 
@@ -149,6 +165,9 @@ class Project:
         untrusted = self.untrusted.summarize(ends.untrusted, starts)
         return {key: each for key, each in ((True, trusted), (False, untrusted)) if each}
 
+    def day_counter(self) -> DayCounter:
+        return DayCounter((self.store, self.untrusted), self.judge, self.counted_runs)
+
     def store_of(self, run: Run) -> ResultStore:
         return self.store if run.is_trusted else self.untrusted
 
@@ -156,9 +175,16 @@ class Project:
         if self.newest:
             self.clock = max(self.clock, min(self.clock + seconds, now))
 
+    def begin_restore(self, clock: float, newest: float, expired_before: float | None) -> None:
+        """The first step of a restart. What is past the windows is loaded if its day is open."""
+        self.clock, self.newest = clock, newest
+        # A purged run's rows are dated 0.
+        closed = self.horizon if expired_before is None else max(expired_before, 1.0)
+        self.expired_before = min(closed, self.horizon)
+
     def load(self, batch: Batch) -> Batch:
-        """Put a stored batch into the stores, and return the part that is still in a window."""
-        batch = self._in_windows(batch)
+        """Put a stored batch into the stores, and return the part that has not yet expired."""
+        batch = self._since(self.expired_before, batch)
         trusted, untrusted = self._by_trust(batch)
         self.store.add(trusted)
         if untrusted:
@@ -171,7 +197,7 @@ class Project:
             # In their order of arrival, which the summary does not keep.
             (self.untrusted if key[0].startswith(UNTRUSTED) else self.store).part_for(key)
         trusted, untrusted = self._by_trust(
-            self._in_windows(batch.take(np.flatnonzero(batch.details)))
+            self._since(self.expired_before, batch.take(np.flatnonzero(batch.details)))
         )
         self.store.add_details(trusted)
         if untrusted:
@@ -181,7 +207,7 @@ class Project:
         if is_trusted:
             self._newest_trusted = max(self._newest_trusted, summary.newest)
         else:
-            live = summary.groups["seconds"] >= self.horizon
+            live = summary.groups["seconds"] >= self.expired_before
             groups, hashes = summary.tests.pairs()
             day = int(summary.newest // DAY)
             names = self._names_of(distinct(hashes[live[groups]]), day)
@@ -192,17 +218,15 @@ class Project:
         """The last step of a restart. The next review builds the judge."""
         for finding in findings:
             self.findings.add(finding)
-        self.expired_before = self.horizon
         self.findings.expire(self.horizon)
         for store in (self.store, self.untrusted):
-            expire(store, self.horizon)
+            expire(store, self.expired_before)
         self._tallies = Tallies(self.store)
         self._tallies.count_summaries(self.clock)
         self._tallies.advance(self.clock)
         self._rebuild_at, self._unjudged = -math.inf, unjudged
 
-    def _in_windows(self, batch: Batch) -> Batch:
-        horizon = self.horizon
+    def _since(self, horizon: float, batch: Batch) -> Batch:
         batch = replace(
             batch.where(batch.rows["time"] >= horizon),
             names={key: name for key, name in batch.names.items() if name[0] * DAY >= horizon},
@@ -258,7 +282,20 @@ class Project:
         )
         self.judge.resume(max(self._unjudged, _JUDGED_AGAIN))
 
+    def _close_days(self, horizon: float) -> None:
+        """It stores nothing before its last pause, so a checkpoint has all of a day or none."""
+        try:
+            counter = self.day_counter()
+            due = (day for day in counter.days if day * DAY < horizon)
+            days = {day: counter.totals(day, one_by_one) for day in due}
+            self.counted_runs = counter.runs_across(horizon)
+            self.closed_days.add(self.name, self.epoch, days)
+        except Exception:
+            log.exception("a day's totals are lost", extra={"project": self.name})
+
     def _expire(self, horizon: float) -> None:
+        if self._closes_days:
+            self._close_days(horizon)
         self.expired_before = horizon
         try:
             self._tallies.advance(self.clock)

@@ -9,6 +9,7 @@ from aiohttp.typedefs import Handler
 
 from whyred.events.errors import BadQuestionError, NotFoundError
 from whyred.queries import QUESTIONS, answer, findings, overrules
+from whyred.stages.days.closed import ClosedDays
 from whyred.stages.project import Project
 from whyred.web.access import readable_projects, require_read
 from whyred.web.acting import ACTION_LOOP, describe_actors
@@ -58,7 +59,7 @@ async def ask(
     except NotFoundError:
         if QUESTIONS[question].names_a_subject:
             raise
-        empty = Project(name, request.app[SETTINGS])
+        empty = Project(name, request.app[SETTINGS], ClosedDays(pipeline.control))
         empty.overrules = pipeline.control.overrules(name, now)
         return msgspec.json.encode(answer(empty, question, parameters))
 

@@ -1,15 +1,18 @@
 """The geometry of the strips, the heat map and the plots. Positions are in percent."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
+from datetime import date, timedelta
 from typing import NamedTuple
 
 from whyred.events.finding import Json
 from whyred.events.outcomes import FAILURES
+from whyred.printing.wording import gravest_first
 
 _STRIPS = 24
 _HEAT_STEPS = (0, 0.02, 0.1, 0.25, 0.5)
 _HEADROOM = 1.15
 _FEWEST_SLOTS = 30
+_FEWEST_BARS, _MOST_BARS = 7, 92
 
 
 class Strip(NamedTuple):
@@ -23,6 +26,20 @@ class Strip(NamedTuple):
 class Plot(NamedTuple):
     points: list[tuple[float, float, Json]]
     limit_line: str
+
+
+class TrendBar(NamedTuple):
+    day: date
+    runs: int
+    red_runs: dict[str, int]
+
+
+class Trend(NamedTuple):
+    """`top` is the highest share of red runs."""
+
+    bars: list[TrendBar]
+    days_each: int
+    top: float
 
 
 def rate(counts: Json) -> float | None:
@@ -46,6 +63,26 @@ def strips(history: list[Json]) -> list[Strip]:
     shown = [Strip(host, marks[host], width) for host in sorted(worst[:_STRIPS])]
     others = [mark for host in worst[_STRIPS:] for mark in marks[host]]
     return [*shown, Strip(None, others, width)] if others else shown
+
+
+def trend(days: list[Json], last_day: str) -> Trend:
+    """Lay out a bar for each day since the first that has totals, or for each week of many."""
+    last = date.fromisoformat(last_day)
+    ages = [max((last - date.fromisoformat(day["day"])).days, 0) for day in days]
+    width = 7 if max(ages) >= _MOST_BARS else 1
+    runs, red = Counter[int](), defaultdict[int, Counter[str]](Counter)
+    for age, day in zip(ages, days, strict=True):
+        runs[age // width] += day["runs"]
+        red[age // width].update({each["cause"]: each["runs"] for each in day["causes"]})
+    bars = [
+        TrendBar(
+            last - timedelta(days=(place + 1) * width - 1),
+            runs[place],
+            {cause: red[place][cause] for cause in gravest_first(+red[place])},
+        )
+        for place in reversed(range(max(max(runs) + 1, _FEWEST_BARS)))
+    ]
+    return Trend(bars, width, max(red[place].total() / (n or 1) for place, n in runs.items()))
 
 
 def are_readings(records: list[Json]) -> bool:

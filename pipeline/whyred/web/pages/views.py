@@ -17,6 +17,7 @@ _VIEWS: dict[str, dict[str, dict[str, str]]] = {
     "hosts": {"hosts": {}},
     "host": {"host": {"limit": "15"}},
     "heatmap": {"heatmap": {}},
+    "cost": {"cost": {}},
     "overrules": {"overrules": {"limit": "100"}},
     "actions": {"actions": {}},
     "search": {"search": {}},

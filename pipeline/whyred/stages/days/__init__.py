@@ -1,0 +1,1 @@
+"""Daily totals: what red runs cost, by cause and by subject."""
