@@ -213,9 +213,9 @@ def _describe(day: int, daily: list[DayTotals]) -> PeriodTotals:
         hours=spending["hours"],
         card_hours=spending["card_hours"],
         causes=[
-            CauseCost(cause=cause, share=cost.runs / max(whole.runs, 1), **_spending(cost))
+            CauseCost(cause=cause, share=own.runs / max(whole.runs, 1), **_spending(own))
             for cause in GRAVEST_FIRST
-            if (cost := by_cause.get((cause,)))
+            if (own := by_cause.get((cause,)))
         ],
     )
 
