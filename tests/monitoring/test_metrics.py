@@ -191,7 +191,7 @@ def test_caps_keep_the_worst_host_and_card_and_count_the_rest():
     cards = values(text, "whyred_card_observed_failures", "host", "device")
     assert cards == {"c/1": 40, "c/0": 0, "a/0": 0}
     capped = values(text, "whyred_capped_subjects", "subject")
-    assert capped == {"host": 3, "card": 5, "test": 15, "platform": 0}
+    assert capped == {"host": 3, "card": 5, "test": 15, "platform": 0, "error": 0}
 
 
 def test_this_hours_worst_test_is_kept_beside_the_months():

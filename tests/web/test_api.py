@@ -257,6 +257,10 @@ async def test_answers_about_the_demo_match_the_description(gateway):
 
     await eventually(listed_jobs)
     assert (await ask("search", q="conv"))["tests"]
+    assert (await ask("errors"))["errors"]
+    assert (await ask("error", signature=failures[0]["signature"]))["hosts"]
+    assert (await ask("cost"))["hosts"]
+    assert (await ask("failures"))["failures"]
     assert (await ask("drain"))["cards"]
     assert (await ask("quarantine"))["tests"]
     for question in ("summary", "runs", "tests", "hosts", "heatmap", "projects", "access"):

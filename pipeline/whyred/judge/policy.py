@@ -34,9 +34,14 @@ def name_cause(probabilities: Mapping[Cause, float]) -> Cause:
     return cause if probabilities[cause] >= _LIKELY else "unknown"
 
 
+def gravity(cause: Cause) -> int:
+    """Return a sort key that puts the gravest first. One that is not listed counts as `unknown`."""
+    return GRAVEST_FIRST.index(cause if cause in GRAVEST_FIRST else "unknown")
+
+
 def gravest(causes: Iterable[Cause]) -> Cause:
     """Return the cause that a red run goes by."""
-    return min(causes, key=GRAVEST_FIRST.index)
+    return min(causes, key=gravity)
 
 
 def leans_to_machine(probabilities: Mapping[Cause, float]) -> bool:

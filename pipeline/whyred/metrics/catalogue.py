@@ -143,7 +143,7 @@ PROJECT_HOSTS = _windows("whyred_project_hosts", "project", "Hosts in the longes
 CAPPED_SUBJECTS = _windows(
     "whyred_capped_subjects",
     "project subject",
-    "Failing tests, hosts, cards or platforms that a cap left without series.",
+    "Failing tests, errors, hosts, cards or platforms that a cap left without series.",
 )
 PLATFORM_RESULTS = _windows(
     "whyred_platform_results",
@@ -164,6 +164,21 @@ TEST_FAILURES = _windows(
     "whyred_test_failures",
     "project suite test variant window",
     "Failures in the window, for the tests that fail most.",
+)
+ERROR_FAILURES = _windows(
+    "whyred_error_failures",
+    "project signature error window",
+    "Failures in the window, for the errors that occur most. `error` is one of their wordings.",
+)
+ERROR_NEW = _windows(
+    "whyred_error_new",
+    "project signature error",
+    "1 if its first failure in any window is under a day old, otherwise 0.",
+)
+ERROR_FIRST_SEEN = _windows(
+    "whyred_error_first_seen_timestamp_seconds",
+    "project signature error",
+    "Its first failure in any window.",
 )
 HOST_RESULTS = _windows(
     "whyred_host_results", "project platform host window", "Passes and failures in the window."

@@ -33,3 +33,16 @@ class Counts(NamedTuple):
             for window, row in zip(self.windows, table[:, list(subjects)].tolist(), strict=True):
                 for keys, count in zip(subjects.values(), row, strict=True):
                     out.add(metric, f'{keys},window="{window.name}"', count)
+
+
+def by_best_place(failures: Array) -> list[int]:
+    """Rank the columns that have any failure by their best place in any row, such as a window's.
+
+    A month's failures then do not hide this hour's.
+    """
+    failing = np.flatnonzero(failures.any(axis=0))
+    places = np.full(len(failing), len(failing))
+    for row in failures[:, failing]:
+        worst = np.argsort(-row, kind="stable")[: np.count_nonzero(row)]
+        places[worst] = np.minimum(places[worst], np.arange(len(worst)))
+    return list(failing[np.argsort(places, kind="stable")].tolist())

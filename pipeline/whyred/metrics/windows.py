@@ -7,6 +7,7 @@ from whyred.events.outcomes import OUTCOMES
 from whyred.metrics import catalogue
 from whyred.metrics.exposition import Exposition, labels
 from whyred.metrics.machines import Machines, WorstCards, WorstHosts, WorstPlatforms
+from whyred.metrics.worst_errors import WorstErrors
 from whyred.metrics.worst_tests import WorstTests
 from whyred.settings.alerting import Alerting
 from whyred.stages.judge import JudgeStage
@@ -36,6 +37,7 @@ def expose_windows(stages: Iterable[JudgeStage], alerting: Alerting, survey: boo
     fleets = [Machines(project) for project in projects]
     sorts: dict[str, tuple[int, Sequence[Ranked]]] = {
         "test": (alerting.max_tests, [WorstTests(project) for project in projects]),
+        "error": (alerting.max_errors, [WorstErrors(project) for project in projects]),
         "host": (alerting.max_hosts, [WorstHosts(fleet) for fleet in fleets]),
         "card": (alerting.max_cards, [WorstCards(fleet) for fleet in fleets]),
         "platform": (alerting.max_platforms, [WorstPlatforms(fleet) for fleet in fleets]),

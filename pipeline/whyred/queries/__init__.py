@@ -16,6 +16,7 @@ from whyred.events.times import format_time
 from whyred.queries import (
     cost,
     drain,
+    errors,
     failures,
     quarantine,
     ranking,
@@ -45,6 +46,8 @@ QUESTIONS: dict[str, Question[Project]] = {
     "hosts": Question(ranking.rank_hosts),
     "host": Question(subjects.get_host),
     "heatmap": Question(ranking.get_heatmap),
+    "errors": Question(errors.rank_errors),
+    "error": Question(errors.get_error),
     "search": Question(search.search),
     "cost": Question(cost.get_cost),
     "failures": Question(failures.list_failures),

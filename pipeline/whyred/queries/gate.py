@@ -11,7 +11,7 @@ from whyred.control.records import QuarantineRule
 from whyred.events.finding import Verdict
 from whyred.events.outcomes import JOB_TEST, OUTCOMES
 from whyred.events.times import span_seconds
-from whyred.judge.policy import EXCUSES, GRAVEST_FIRST, WORTH_A_RERUN
+from whyred.judge.policy import EXCUSES, WORTH_A_RERUN, gravity
 from whyred.judge.stats import even_sample
 from whyred.stages.project import Project
 from whyred.store.entities import Failure, Run, RunPart, Test
@@ -156,7 +156,7 @@ class Assessment:
 
     def priority(self, failure: Failure) -> tuple[bool, bool, int]:
         """Return a sort key that puts first what the run's author must look at."""
-        by_cause = GRAVEST_FIRST.index(self.verdicts[failure].cause)
+        by_cause = gravity(self.verdicts[failure].cause)
         return failure not in self._standing_set, failure in self.waits, by_cause
 
     def stands_for_others(self, test: Test) -> bool:

@@ -20,7 +20,7 @@ _HEAT_TESTS = 30
 _HEAT_HOSTS = 40
 
 SortOrder = Literal["failed", "rate", "results"]
-_WindowName = Annotated[str, Meta(description="Such as `24h`. By default the longest.")]
+WindowName = Annotated[str, Meta(description="Such as `24h`. By default the longest.")]
 _OpenKinds = Annotated[list[str], Meta(description="The kinds of its open findings.")]
 
 
@@ -45,14 +45,14 @@ class TestRanking(_Ranking):
 def rank_tests(
     project: Project,
     *,
-    window: _WindowName = "",
+    window: WindowName = "",
     sort: SortOrder = "failed",
     test: Annotated[str, Meta(description="Only the tests of exactly this name.")] = "",
     limit: Limit = DEFAULT_LIMIT,
     offset: Offset = 0,
 ) -> TestRanking:
     """Every test, ranked."""
-    window, page = _choose_window(project, window).name, Page.capped(offset, limit)
+    window, page = choose_window(project, window).name, Page.capped(offset, limit)
     tables = tables_by_window(project, project.tallies.by_test)
     ids = _rank(tables[window], _ids_with_results(tables), sort)
     if test:
@@ -84,13 +84,13 @@ class HostRanking(_Ranking):
 def rank_hosts(
     project: Project,
     *,
-    window: _WindowName = "",
+    window: WindowName = "",
     sort: SortOrder = "failed",
     limit: Limit = DEFAULT_LIMIT,
     offset: Offset = 0,
 ) -> HostRanking:
     """Every host, ranked."""
-    window, page = _choose_window(project, window).name, Page.capped(offset, limit)
+    window, page = choose_window(project, window).name, Page.capped(offset, limit)
     tables = tables_by_window(project, project.tallies.by_host)
     ids = _rank(tables[window], _ids_with_results(tables), sort)
     kinds = _open_kinds(project, lambda finding: finding.subject.get("host"))
@@ -121,10 +121,10 @@ class Heatmap(Struct):
     tests: list[HeatmapRow]
 
 
-def get_heatmap(project: Project, *, window: _WindowName = "") -> Heatmap:
+def get_heatmap(project: Project, *, window: WindowName = "") -> Heatmap:
     """The tests that failed most, with a cell for each of the hosts that failed most."""
     tallies, store = project.tallies, project.store
-    chosen = _choose_window(project, window)
+    chosen = choose_window(project, window)
     by_test, by_host = tallies.by_test(chosen), tallies.by_host(chosen)
     test_ids = _rank(by_test, np.flatnonzero(by_test[:, FAILED]), "failed")[:_HEAT_TESTS]
     host_ids = _rank(by_host, np.flatnonzero(by_host.any(axis=1)), "failed")[:_HEAT_HOSTS]
@@ -156,7 +156,7 @@ def _open_kinds(
     return kinds
 
 
-def _choose_window(project: Project, name: str) -> Window:
+def choose_window(project: Project, name: str) -> Window:
     tallies = project.tallies
     return tallies.window(name) if name else max(tallies.windows, key=lambda each: each.span)
 

@@ -1,4 +1,4 @@
-"""Finding tests, hosts, runs and changes by parts of their names."""
+"""Finding tests, hosts, runs and changes by parts of their names, and errors by their text."""
 
 from bisect import bisect_right
 from collections.abc import Callable, Collection, Iterable, Iterator
@@ -8,11 +8,14 @@ from weakref import WeakKeyDictionary
 
 from msgspec import Meta, Struct
 
+from whyred.events.signature import read_error
 from whyred.queries.paging import DEFAULT_LIMIT, LARGEST_LIMIT
 from whyred.queries.shapes import NamedTest, name_of
+from whyred.slices import paced
 from whyred.stages.project import Project
-from whyred.store.entities import Test
+from whyred.store.entities import Failure, Test
 
+_MESSAGES_SEARCHED = 20_000
 Entry = TypeVar("Entry")
 
 
@@ -62,12 +65,18 @@ class _ProjectIndex:
 _INDEXES: WeakKeyDictionary[Project, _ProjectIndex] = WeakKeyDictionary()
 
 
+class FoundError(Struct):
+    signature: str
+    error: str
+
+
 class SearchResults(Struct):
     q: str
     tests: list[NamedTest]
     hosts: list[str]
     runs: list[str]
     changes: list[str]
+    errors: list[FoundError]
     more: Annotated[bool, Meta(description="Whether `limit` cut any list short.")]
 
 
@@ -77,7 +86,7 @@ def search(
     q: Annotated[str, Meta(description="Words, in any case and order.")] = "",
     limit: Annotated[int, Meta(ge=1, description="Of each kind.")] = DEFAULT_LIMIT,
 ) -> SearchResults:
-    """Tests, hosts, runs and changes whose names hold every word."""
+    """Tests, hosts, runs and changes whose names hold every word, and errors that do."""
     words, limit = set(q.casefold().split()), min(limit, LARGEST_LIMIT)
     index, store = _INDEXES.setdefault(project, _ProjectIndex()), project.store
     # A name outlasts its results, as after a purge.
@@ -85,11 +94,29 @@ def search(
     hosts = index.hosts.matching(store.hosts.ids, words)
     runs = index.runs.matching(chain(project.untrusted.runs, store.runs), words)
     changes = index.changes.matching(project.untrusted.changes | store.changes, words)
+    errors = _errors(store.failures, q, words)
     return SearchResults(
         q=q,
         tests=[NamedTest(*name_of(test)) for test in islice(tests, limit)],
         hosts=list(islice(hosts, limit)),
         runs=list(islice(runs, limit)),
         changes=list(islice(changes, limit)),
-        more=any(next(rest, None) for rest in (tests, hosts, runs, changes)),
+        errors=list(islice(errors, limit)),
+        more=any(next(rest, None) for rest in (tests, hosts, runs, changes, errors)),
     )
+
+
+def _errors(failures: list[Failure], q: str, words: Collection[str]) -> Iterator[FoundError]:
+    """Yield each signature once, newest first. A line from a log finds its like by signature."""
+    if not words:
+        return
+    pasted, found, tried = read_error(q, "fail").signature, set(), set()
+    for age, failure in enumerate(paced(reversed(failures))):
+        error = failure.error
+        texts = error.text, failure.message if age < _MESSAGES_SEARCHED else ""
+        if error.signature not in found and texts not in tried:
+            tried.add(texts)
+            text = "\n".join(texts).casefold()
+            if error.signature == pasted or all(word in text for word in words):
+                found.add(error.signature)
+                yield FoundError(error.signature, error.text)

@@ -50,6 +50,7 @@ class Alerting(Section):
         int, Meta(ge=0, description="Open findings exported for each project and kind.")
     ] = 100
     max_tests: Annotated[int, Meta(ge=0, description="Tests exported by one process.")] = 100
+    max_errors: Annotated[int, Meta(ge=0, description="Errors exported by one process.")] = 100
     max_hosts: Annotated[int, Meta(ge=0, description="Hosts exported by one process.")] = 1000
     max_cards: Annotated[int, Meta(ge=0, description="Cards exported by one process.")] = 2400
     max_platforms: Annotated[int, Meta(ge=0, description="Platforms exported by one process.")] = (

@@ -23,6 +23,7 @@ from whyred.stages.days.counting import DayCounter
 from whyred.store.arrays import Array, distinct
 from whyred.store.batch.columns import Announcement, Batch
 from whyred.store.entities import Run
+from whyred.store.errors import ErrorIndex
 from whyred.store.expiry import expire
 from whyred.store.results import Arrival, ResultStore
 from whyred.store.rows import NO_ROWS
@@ -63,6 +64,7 @@ class Project:
         self.store = ResultStore(name, settings.history)
         self.untrusted = ResultStore(name, settings.history)
         self._tallies = Tallies(self.store)
+        self.errors = ErrorIndex(self.store)
         self.totals = Totals(self._tallies.windows)
         self.backlog = Backlog()
         self.findings = FindingStore(name)
@@ -150,6 +152,8 @@ class Project:
             if horizon > self.expired_before and not self.damaged:
                 self._expire(horizon)
             self.judge.review(clock)
+            if not self.judge_errors.current:  # reading an error may be what failed
+                self.errors = self.errors.caught_up()
             if not self.judge_errors.current:
                 self._unjudged = 0
             elif self._rebuild_at == math.inf:

@@ -98,11 +98,30 @@ def test_search(page, home):
     expect(shown(page, "h1")).to_have_text("npu-02")
 
 
+def test_from_an_error_to_a_host_that_has_it(page, home):
+    shown(page, "nav a", "Errors").click()
+    error = shown(page, ".error a").first
+    text = error.inner_text()
+    error.click()
+    expect(shown(page, "h1")).to_have_text(text)
+    expect(shown(page, ".trend i").first).to_be_visible()
+    shown(page, ".thirds section").nth(1).locator("a").first.click()
+    expect(shown(page, ".heading")).to_contain_text("Host")
+
+
+def test_the_cost_page_ranks_the_sick_host_and_shares_out_the_red_runs(page, served):
+    page.goto(f"{served}/cost")
+    expect(shown(page, "section", "Sick hosts")).to_contain_text("npu-02")
+    shares = shown(page, "section", "Causes").locator("td b").all_inner_texts()
+    assert sum(float(each.rstrip("%")) for each in shares) == pytest.approx(100, abs=3)
+
+
 @pytest.mark.parametrize("scheme", ["light", "dark"])
 def test_pages_are_legible_and_fit_a_phone(page, served, scheme):
     page.emulate_media(color_scheme=scheme)
     page.set_viewport_size({"width": 390, "height": 800})
-    for path in ("", "tests", "heatmap?window=24h", "host?host=npu-02", "change?change=4871"):
+    lists = "", "tests", "errors", "cost", "heatmap?window=24h"
+    for path in (*lists, "host?host=npu-02", "change?change=4871"):
         assert page.goto(f"{served}/{path}").status == 200
         assert page.evaluate(CONTRAST) >= 4.5, path
         assert page.evaluate("document.documentElement.scrollWidth") <= 390, path

@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 from whyred.events.finding import Json
 from whyred.events.outcomes import FAILURES
-from whyred.printing.wording import gravest_first
+from whyred.events.times import format_time, parse_time
+from whyred.printing.wording import gravest_first, minute
 
 _STRIPS = 24
 _HEAT_STEPS = (0, 0.02, 0.1, 0.25, 0.5)
@@ -83,6 +84,10 @@ def trend(days: list[Json], last_day: str) -> Trend:
         for place in reversed(range(max(max(runs) + 1, _FEWEST_BARS)))
     ]
     return Trend(bars, width, max(red[place].total() / (n or 1) for place, n in runs.items()))
+
+
+def step_start(period: Json, place: int) -> str:
+    return minute(format_time(parse_time(period["start"]) + place * period["step_seconds"]))
 
 
 def are_readings(records: list[Json]) -> bool:

@@ -21,7 +21,7 @@ from whyred.web.pages.views import HOME, questions
 
 # Of each kind of page, so that the file stays small enough to attach to a job.
 MOST_PAGES = 100
-_LISTS = (HOME, "findings", "runs", "tests", "hosts", "heatmap")
+_LISTS = (HOME, "findings", "runs", "tests", "hosts", "heatmap", "errors")
 Subject = TypeVar("Subject")
 
 
@@ -100,6 +100,9 @@ def _contents(project: Project, known: list[Finding]) -> Iterator[tuple[str, dic
     )
     for host in _first(map(store.hosts.get, hosts)):
         yield "host", {"host": host.name}, host.name
+
+    for error in _answer(project, known, "errors", {})["errors"]:
+        yield "error", {"signature": error["signature"]}, error["error"]
 
     red_runs = (failure.part.run for failure in newest_failures)
     for run in _first(chain(red_runs, reversed(store.runs.values()))):

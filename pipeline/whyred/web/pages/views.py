@@ -17,6 +17,8 @@ _VIEWS: dict[str, dict[str, dict[str, str]]] = {
     "hosts": {"hosts": {}},
     "host": {"host": {"limit": "15"}},
     "heatmap": {"heatmap": {}},
+    "errors": {"errors": {}},
+    "error": {"error": {"limit": "10"}},
     "cost": {"cost": {}},
     "overrules": {"overrules": {"limit": "100"}},
     "actions": {"actions": {}},
