@@ -24,8 +24,9 @@ def test_every_page_is_served(tmp_path, kafka_servers, kafka_prefix):
         gate = [*WHYRED, "why", "1", "--gate", "--project", "p", "--to", server.url]
         assert "Run 1 is green" in subprocess.check_output(gate, text=True)
         subjects = {"run": "1", "test": "t", "host": "h", "change": "7", "q": "t", "id": "none"}
+        subjects["signature"] = "none"
         statuses = {
             page: server.request("/" if page == HOME else f"/{page}", **subjects).status
             for page in PAGES
         }
-        assert statuses == dict.fromkeys(PAGES, 200) | {"finding": 404}
+        assert statuses == dict.fromkeys(PAGES, 200) | {"finding": 404, "error": 404}

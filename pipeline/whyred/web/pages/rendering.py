@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from functools import cache
+from pathlib import Path
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
@@ -14,12 +15,20 @@ from whyred.events.text import printable, short_commit
 from whyred.events.times import RFC_3339
 from whyred.printing import wording
 from whyred.web.pages import charts
+from whyred.web.pages.parameters import page_size
 
+STATIC = Path(__file__).with_name("static")
+_HEADING = re.compile(r"<h1\b[^>]*>(.*?)</h1>", re.DOTALL)
 _is_time = re.compile(RFC_3339).fullmatch
 
 
 def render(template: str, /, **values: object) -> str:
     return _environment().get_template(f"{template}.html").render(values)
+
+
+def style() -> Markup:
+    """Return every style sheet, for a page that must hold its own."""
+    return Markup("".join(path.read_text("utf-8") for path in sorted(STATIC.glob("*.css"))))
 
 
 @cache
@@ -33,13 +42,14 @@ def _environment() -> Environment:
         lstrip_blocks=True,
         auto_reload=False,
     )
-    environment.globals.update(wording=wording, charts=charts, zip=zip)
+    environment.globals.update(wording=wording, charts=charts, zip=zip, page_size=page_size)
     environment.filters.update(
         number=_number,
         percent=_percent,
         rate=charts.rate,
         outcome_class=_outcome_class,
         by_group=_by_group,
+        heading=_heading,
         printable=printable,
         shorten=shorten,
         short_commit=short_commit,
@@ -55,6 +65,12 @@ def _environment() -> Environment:
 
 def _visible(value: object) -> object:
     return printable(value) if isinstance(value, str) and not isinstance(value, Markup) else value
+
+
+def _heading(html: str) -> str:
+    """Return the text of a page's first heading, which names its subject."""
+    found = _HEADING.search(html)
+    return Markup(found[1]).striptags() if found else ""
 
 
 def _number(value: float | str | None) -> str:
