@@ -1,5 +1,6 @@
 """Tests and hosts, worst first, and the heat map of one against the other."""
 
+import re
 from collections import defaultdict
 from collections.abc import Callable
 from typing import Annotated, Literal
@@ -11,6 +12,7 @@ from whyred.events.finding import Finding
 from whyred.events.times import format_time
 from whyred.queries import shapes
 from whyred.queries.paging import DEFAULT_LIMIT, Limit, NextOffset, Offset, Page
+from whyred.slices import paced
 from whyred.stages.project import Project
 from whyred.store.arrays import Array
 from whyred.store.windows.buckets import Window
@@ -18,6 +20,7 @@ from whyred.store.windows.tallies import FAILED, PASSED
 
 _HEAT_TESTS = 30
 _HEAT_HOSTS = 40
+_DIGITS = re.compile(r"([0-9]+)")
 
 SortOrder = Literal["failed", "rate", "results"]
 WindowName = Annotated[str, Meta(description="Such as `24h`. By default the longest.")]
@@ -117,29 +120,58 @@ class HeatmapRow(shapes.NamedTest):
 class Heatmap(Struct):
     window: str
     window_names: list[str]
+    total: Annotated[shapes.Count, Meta(description="The tests that failed in the window.")]
+    offset: shapes.Count
+    next_offset: NextOffset
+    limit: Annotated[shapes.Count, Meta(description="The most tests on a page.")]
+    host_total: Annotated[shapes.Count, Meta(description="The hosts with results in the window.")]
+    host_offset: shapes.Count
+    next_host_offset: NextOffset
+    host_limit: shapes.Count
     hosts: list[str]
     tests: list[HeatmapRow]
 
 
-def get_heatmap(project: Project, *, window: WindowName = "") -> Heatmap:
+def get_heatmap(
+    project: Project,
+    *,
+    window: WindowName = "",
+    offset: Offset = 0,
+    host_offset: Annotated[
+        int, Meta(ge=0, description="The `next_host_offset` of the page before.")
+    ] = 0,
+) -> Heatmap:
     """The tests that failed most, with a cell for each of the hosts that failed most."""
     tallies, store = project.tallies, project.store
     chosen = choose_window(project, window)
     by_test, by_host = tallies.by_test(chosen), tallies.by_host(chosen)
-    test_ids = _rank(by_test, np.flatnonzero(by_test[:, FAILED]), "failed")[:_HEAT_TESTS]
-    host_ids = _rank(by_host, np.flatnonzero(by_host.any(axis=1)), "failed")[:_HEAT_HOSTS]
-    columns = sorted((store.hosts[each] for each in host_ids.tolist()), key=lambda h: h.name)
+    test_ids = _rank(by_test, np.flatnonzero(by_test[:, FAILED]), "failed")
+    host_ids = _rank(by_host, np.flatnonzero(by_host.any(axis=1)), "failed")
+    down, across = Page(offset, _HEAT_TESTS), Page(host_offset, _HEAT_HOSTS)
+    columns = [store.hosts[each] for each in host_ids[across.span].tolist()]
+    columns.sort(key=lambda host: natural_order(host.name))
     rows = []
-    for test in map(store.tests.__getitem__, test_ids.tolist()):
+    for test in paced([store.tests[each] for each in test_ids[down.span].tolist()]):
         table = tallies.by_test_and_host(chosen, test)
         cells = [shapes.counts(table[host]) if host in table else None for host in columns]
         rows.append(HeatmapRow(*shapes.name_of(test), cells))
     return Heatmap(
         window=chosen.name,
         window_names=[each.name for each in tallies.windows],
+        **down.describe(len(test_ids)),
+        limit=down.limit,
+        host_total=len(host_ids),
+        host_offset=host_offset,
+        next_host_offset=across.describe(len(host_ids))["next_offset"],
+        host_limit=across.limit,
         hosts=[host.name for host in columns],
         tests=rows,
     )
+
+
+def natural_order(name: str) -> list[tuple[int, str]]:
+    """Return a key by which `gpu-10` sorts after `gpu-9`."""
+    return [(len(piece) * (place % 2), piece) for place, piece in enumerate(_DIGITS.split(name))]
 
 
 def tables_by_window(project: Project, table_of: Callable[[Window], Array]) -> dict[str, Array]:

@@ -17,6 +17,7 @@ _VIEWS: dict[str, dict[str, dict[str, str]]] = {
     "hosts": {"hosts": {}},
     "host": {"host": {"limit": "15"}},
     "heatmap": {"heatmap": {}},
+    "quarantine": {"quarantine": {}},
     "errors": {"errors": {}},
     "error": {"error": {"limit": "10"}},
     "cost": {"cost": {}},
