@@ -101,10 +101,10 @@ def test_pages_of_failures_neither_skip_nor_repeat_while_results_arrive():
     def failing(*moments):
         return [result(test=f"t{n}", outcome="fail", time=START + at) for n, at in moments]
 
-    stages, seen, start = Stages(), [], 0
+    stages, seen, start = Stages(), [], ""
     project = stages.send(failing(*((n, n // 3 / 10) for n in range(20))))
     while start is not None:
-        page = ask(project, "failures", limit=4, start=start)
+        page = ask(project, "failures", order="oldest", limit=4, start=start)
         seen, start = seen + [each["test"] for each in page["failures"]], page["next_start"]
         stages.send(failing((100 + len(seen), -5)))
     assert seen == [f"t{n}" for n in range(20)]

@@ -52,11 +52,9 @@ def test_on_the_first_day_no_error_is_new():
 def test_an_error_shows_its_tests_hosts_changes_and_trend(stages):
     project = stages.run()
     slow, disk, key = (each["signature"] for each in ask(project, "errors")["errors"])
-    found = ask(project, "error", signature=slow, window="7d", limit=3)
+    found = ask(project, "error", signature=slow, window="7d")
     assert found["outline"]["trend"] == [0, 0, 0, 0, 1, 1, 1, 1]
     assert found["hosts"] == [{"host": "h0", "failed": 2}, {"host": "h1", "failed": 2}]
-    assert [each["run"] for each in found["failures"]] == ["day-3", "day-2", "day-1"]
-    assert (found["total"], found["next_offset"]) == (4, 3)
     assert len(ask(project, "error", signature=disk)["tests"]) == 9
     assert ask(project, "error", signature=key)["changes"] == [{"change": "7", "failed": 1}]
     assert ask(project, "error", signature=disk, window="1h")["outline"]["failed"] == 0

@@ -18,6 +18,7 @@ from whyred.retry import Retry, RetryPolicy
 from whyred.runner.delivery.http import get_json
 
 _REQUEST_SECONDS = 60.0
+_PAGE = 1000
 _RETRY = RetryPolicy.steady(1, 30)
 
 
@@ -66,9 +67,9 @@ class _Export:
         self._server, self._query = server, {"project": project, "days": str(days)}
 
     def failures(self) -> Iterator[list[Json]]:
-        start = 0
+        start = ""
         while start is not None:
-            page = self._ask("failures", start=str(start))
+            page = self._ask("failures", order="oldest", limit=str(_PAGE), start=start)
             self.rows["failure"] += len(page["failures"])
             yield [tables.failure_row(page["project"], each) for each in page["failures"]]
             start = page["next_start"]

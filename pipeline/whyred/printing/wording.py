@@ -40,7 +40,7 @@ _KINDS = {
 }
 KINDS = tuple(_KINDS)
 _PLACES = {name: place for place, name in enumerate(_KINDS)}
-_CAUSES = {
+CAUSE_TITLES = {
     "change": "Caused by the change",
     "unknown": "Not explained",
     "host": "Caused by a machine",
@@ -108,12 +108,12 @@ def kind(name: str) -> KindWording:
 
 
 def cause_title(cause: str) -> str:
-    return _CAUSES.get(cause) or label(cause)
+    return CAUSE_TITLES.get(cause) or label(cause)
 
 
 def gravest_first(causes: Iterable[str]) -> list[str]:
     """Sort causes for display. One that this release does not know sorts as `unknown`."""
-    order = list(_CAUSES)
+    order = list(CAUSE_TITLES)
     return sorted(causes, key=lambda cause: order.index(cause if cause in order else "unknown"))
 
 

@@ -20,6 +20,7 @@ from whyred.queries import (
     failures,
     quarantine,
     ranking,
+    run_list,
     runs,
     search,
     subjects,
@@ -35,7 +36,7 @@ from whyred.stages.project import Project
 # Each is served at /api/v1/NAME.
 QUESTIONS: dict[str, Question[Project]] = {
     "summary": Question(summary.get_summary),
-    "runs": Question(runs.list_runs),
+    "runs": Question(run_list.list_runs),
     "run": Question(runs.get_run),
     "changes": Question(list_changes),
     "change": Question(get_change),

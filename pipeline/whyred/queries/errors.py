@@ -20,6 +20,7 @@ from whyred.store.arrays import Array, distinct, number
 from whyred.store.windows.buckets import Window
 
 _PLACES_SHOWN = 20
+_EXPLAINED = 50
 _Sort = Literal["runs", "failures", "newest"]
 
 
@@ -92,8 +93,6 @@ class ChangeWithError(Struct):
 
 
 class ErrorDetail(Struct):
-    """The page is of `failures`, the newest first."""
-
     window: str
     window_names: list[str]
     start: Timestamp
@@ -102,23 +101,14 @@ class ErrorDetail(Struct):
     tests: Annotated[list[TestWithError], Meta(description=f"The {_PLACES_SHOWN} commonest.")]
     hosts: Annotated[list[HostWithError], Meta(description="Likewise.")]
     changes: Annotated[list[ChangeWithError], Meta(description="Likewise.")]
-    findings: Annotated[list[shapes.PublicFinding], Meta(description="Of the page's failures.")]
-    total: Count
-    offset: Count
-    next_offset: NextOffset
-    failures: list[shapes.ExplainedFailure]
+    findings: Annotated[
+        list[shapes.PublicFinding], Meta(description=f"Of its latest {_EXPLAINED} failures.")
+    ]
 
 
-def get_error(
-    project: Project,
-    *,
-    signature: str,
-    window: WindowName = "",
-    limit: Limit = DEFAULT_LIMIT,
-    offset: Offset = 0,
-) -> ErrorDetail:
-    """One signature's trend, tests, hosts, changes and failures."""
-    errors, page = _Errors(project, choose_window(project, window)), Page.capped(offset, limit)
+def get_error(project: Project, *, signature: str, window: WindowName = "") -> ErrorDetail:
+    """One signature's trend, tests, hosts and changes. `/failures` lists its failures."""
+    errors = _Errors(project, choose_window(project, window))
     if (error := errors.index.numbers.get(signature)) is None:
         raise NotFoundError(f"no window has the signature {quoted(signature)}")
     places, store, known = errors.places_of(error), project.store, project.findings.by_id
@@ -127,9 +117,8 @@ def get_error(
     for part_id, failed in _commonest(rows["part"]):
         hosts[store.parts[part_id].host.name] += failed
         changes[store.parts[part_id].change_name] += failed
-    shown = map(errors.index.failures.__getitem__, places[::-1][page.span].tolist())
-    failures = shapes.explain_failures(project, shown)
-    cited = {failure.finding for failure in failures}
+    latest = map(errors.index.failures.__getitem__, places[-_EXPLAINED:].tolist())
+    cited = {project.judge.explain(failure).finding for failure in latest}
     return ErrorDetail(
         **errors.period,
         outline=errors.outline(error, places),
@@ -140,8 +129,6 @@ def get_error(
         hosts=[HostWithError(*each) for each in hosts.most_common(_PLACES_SHOWN)],
         changes=[ChangeWithError(*each) for each in changes.most_common(_PLACES_SHOWN)],
         findings=shapes.describe_findings(known[key] for key in cited if key and key in known),
-        **page.describe(len(places)),
-        failures=failures,
     )
 
 

@@ -1,21 +1,34 @@
-"""Every failure in the windows, in pages that new results do not shift."""
+"""The failures in the windows, filtered, in pages that new results do not shift."""
 
-from heapq import nsmallest
-from typing import Annotated
+import re
+from collections.abc import Iterator
+from typing import Annotated, Literal, NamedTuple
 
+import numpy as np
 from msgspec import Meta, Struct
 from msgspec.structs import asdict
 
 from whyred.control.days import KEPT_DAYS
+from whyred.events.errors import BadQuestionError
+from whyred.events.finding import Cause
+from whyred.events.model import UNTRUSTED
 from whyred.events.times import DAY
 from whyred.queries.cost import Days, first_of
+from whyred.queries.filtering import is_on_host, search_page
 from whyred.queries.gate import Assessment
-from whyred.queries.paging import LARGEST_LIMIT
+from whyred.queries.paging import DEFAULT_LIMIT, LARGEST_LIMIT, Limit
+from whyred.queries.question import quoted
+from whyred.queries.ranking import choose_window
 from whyred.queries.shapes import Count, ExplainedFailure, describe_failure
 from whyred.slices import paced
 from whyred.stages.project import Project
-from whyred.store.batch.columns import TICKS_PER_SECOND
-from whyred.store.entities import Failure
+from whyred.store.arrays import Array, distinct
+from whyred.store.entities import Failure, RunPart
+from whyred.store.errors import ErrorIndex
+from whyred.store.results import ResultStore
+
+_CURSOR = re.compile(r"([0-9]{1,18})-([0-9]{1,18})")
+_Start = Annotated[str | None, Meta(description="A `start`, or null if there is no such page.")]
 
 
 class ListedFailure(ExplainedFailure, kw_only=True):
@@ -30,42 +43,156 @@ class ListedFailure(ExplainedFailure, kw_only=True):
 
 
 class FailureList(Struct):
-    next_start: Annotated[Count | None, Meta(description="Null on the last page.")]
+    total: Annotated[Count, Meta(description="Those that fit every filter but `cause`.")]
+    offset: Annotated[Count, Meta(description="How many of `total` come before this page.")]
+    searched: Annotated[Count, Meta(description="How many of `total` this page was chosen from.")]
+    previous_start: _Start
+    next_start: _Start
     failures: list[ListedFailure]
 
 
 def list_failures(
     project: Project,
     *,
+    suite: str = "",
+    test: Annotated[
+        str, Meta(description="If none has just this name, in any suite or variant.")
+    ] = "",
+    variant: str = "",
+    host: str = "",
+    device: str = "",
+    run: str = "",
+    change: str = "",
+    signature: str = "",
+    cause: Literal["any", Cause] = "any",
+    window: Annotated[str, Meta(description="A window's name. By default, all.")] = "",
     days: Days = KEPT_DAYS,
-    start: Annotated[int, Meta(ge=0, description="The `next_start` of the page before.")] = 0,
-    limit: Annotated[
-        int, Meta(ge=1, description=f"At most {LARGEST_LIMIT}. Those of one moment stay together.")
-    ] = LARGEST_LIMIT,
+    order: Literal["newest", "oldest"] = "newest",
+    start: Annotated[str, Meta(description="A page's `next_start` or `previous_start`.")] = "",
+    limit: Limit = DEFAULT_LIMIT,
 ) -> FailureList:
-    """Every failure in the windows, oldest first."""
-    since = max(start / TICKS_PER_SECOND, first_of(int(project.clock // DAY), days) * DAY)
-    stores = project.store, project.untrusted
-    later = [each for store in stores for each in paced(store.failures) if each.time >= since]
-    times = nsmallest(min(limit, LARGEST_LIMIT), (each.time for each in later))
-    page = sorted((each for each in later if each.time <= times[-1]), key=lambda each: each.time)
-    runs = {each.part.run for each in page}
-    retried = {failure for run in paced(runs) for failure in Assessment(project, run).retried}
+    """The failures that fit every filter, each with its cause as known now."""
+    since: float = first_of(int(project.clock // DAY), days) * DAY
+    if window:
+        since = max(since, choose_window(project, window).start(project.clock))
+    wanted = _Filter(suite, test, variant, host, device, run, change, signature, since)
+    found = _Ordered(project, wanted, is_newest_first=order == "newest")
+    first, limit = found.place_of(start), min(limit, LARGEST_LIMIT)
+
+    def has_cause(place: int) -> bool:
+        return cause == "any" or project.judge.explain(found[place]).cause == cause
+
+    page = search_page(len(found), first, limit, lambda _: 1, has_cause)
     return FailureList(
-        next_start=int(times[-1] * TICKS_PER_SECOND) + 1 if len(page) < len(later) else None,
-        failures=[_describe(project, each, each in retried) for each in page],
+        total=len(found),
+        offset=first,
+        searched=page.searched,
+        previous_start=found.start_at(page.previous),
+        next_start=found.start_at(page.next),
+        failures=list(_describe(project, [found[place] for place in page.places])),
     )
 
 
-def _describe(project: Project, failure: Failure, passed_on_retry: bool) -> ListedFailure:
-    described, part = describe_failure(failure, project.judge.explain(failure)), failure.part
-    described.passed_on_retry = passed_on_retry
-    return ListedFailure(
-        **asdict(described),
-        job=part.job,
-        platform=part.platform,
-        build=part.build,
-        branch=part.branch,
-        commit=part.commit,
-        url=part.url,
-    )
+class _Filter(NamedTuple):
+    suite: str
+    test: str
+    variant: str
+    host: str
+    device: str
+    run: str
+    change: str
+    signature: str
+    since: float
+
+    def places_in(self, store: ResultStore, index: ErrorIndex) -> Array:
+        """Return the index's places of the failures that fit, in the order of their arrival."""
+        rows = index.rows
+        fits = rows["time"] >= self.since
+        if self.signature:
+            fits &= rows["error"] == index.numbers.get(self.signature, len(index.numbers))
+        if self.suite or self.test or self.variant:
+            fits &= np.isin(rows["test"], self._tests(store, distinct(rows["test"][fits])))
+        if self.host or self.run or self.change:
+            parts = paced(distinct(rows["part"][fits]).tolist())
+            fits &= np.isin(rows["part"], [p for p in parts if self._fits(store, store.parts[p])])
+        places = np.flatnonzero(fits)
+        if self.device:
+            failures = map(index.failures.__getitem__, paced(places.tolist()))
+            places = places[np.fromiter((self.device in f.slot.devices for f in failures), bool)]
+        return places
+
+    def _tests(self, store: ResultStore, failed: Array) -> list[int]:
+        if exact := store.find_test(self.suite, self.test, self.variant):
+            return [exact.id]
+        return [
+            test.id
+            for test in map(store.tests.__getitem__, paced(failed.tolist()))
+            if self.suite in ("", test.suite)
+            and self.test in ("", test.name)
+            and self.variant in ("", test.variant)
+        ]
+
+    def _fits(self, store: ResultStore, part: RunPart) -> bool:
+        return (
+            is_on_host(store, part, self.host)
+            and self.run in ("", part.run.name, part.run.name.removeprefix(UNTRUSTED))
+            and self.change in ("", part.change_name)
+        )
+
+
+class _Ordered:
+    """Failures by time, and those of one moment by store and then by arrival.
+
+    A page starts at a moment and a rank within it, which a failure that arrives later cannot move.
+    """
+
+    def __init__(self, project: Project, wanted: _Filter, *, is_newest_first: bool) -> None:
+        project.errors = project.errors.caught_up()
+        self._indexes = project.errors, ErrorIndex(project.untrusted).caught_up()
+        stores = zip((project.store, project.untrusted), self._indexes, strict=True)
+        places = [wanted.places_in(*each) for each in stores]
+        times = [index.rows["time"][own] for index, own in zip(self._indexes, places, strict=True)]
+        self._sign, self._trusted = -1 if is_newest_first else 1, len(places[0])
+        moments = self._sign * np.rint(np.concatenate(times) * 1e6).astype(np.int64)
+        self._order = moments.argsort(kind="stable")
+        self._moments, self._places = moments[self._order], np.concatenate(places)
+
+    def __len__(self) -> int:
+        return len(self._order)
+
+    def __getitem__(self, place: int) -> Failure:
+        entry = self._order[place]
+        failures = self._indexes[int(entry >= self._trusted)].failures
+        return failures[int(self._places[entry])]
+
+    def start_at(self, place: int | None) -> str | None:
+        if place is None:
+            return None
+        moment = self._moments[place]
+        return f"{abs(moment)}-{place - self._moments.searchsorted(moment)}"
+
+    def place_of(self, start: str) -> int:
+        if not start:
+            return 0
+        if not (found := _CURSOR.fullmatch(start)):
+            raise BadQuestionError(f"`start` is {quoted(start)}, not a page's `next_start`")
+        moment = self._sign * int(found[1])
+        first, end = self._moments.searchsorted([moment, moment + 1]).tolist()
+        return int(min(first + int(found[2]), end))
+
+
+def _describe(project: Project, failures: list[Failure]) -> Iterator[ListedFailure]:
+    runs = {each.part.run for each in failures}
+    retried = {failure for run in paced(runs) for failure in Assessment(project, run).retried}
+    for failure in failures:
+        described, part = describe_failure(failure, project.judge.explain(failure)), failure.part
+        described.passed_on_retry = failure in retried
+        yield ListedFailure(
+            **asdict(described),
+            job=part.job,
+            platform=part.platform,
+            build=part.build,
+            branch=part.branch,
+            commit=part.commit,
+            url=part.url,
+        )

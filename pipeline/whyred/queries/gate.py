@@ -8,10 +8,10 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from whyred.control.records import QuarantineRule
-from whyred.events.finding import Verdict
+from whyred.events.finding import Cause, Verdict
 from whyred.events.outcomes import JOB_TEST, OUTCOMES
 from whyred.events.times import span_seconds
-from whyred.judge.policy import EXCUSES, WORTH_A_RERUN, gravity
+from whyred.judge.policy import EXCUSES, WORTH_A_RERUN, gravest, gravity
 from whyred.judge.stats import even_sample
 from whyred.stages.project import Project
 from whyred.store.entities import Failure, Run, RunPart, Test
@@ -153,6 +153,12 @@ class Assessment:
         if not has_history and not any(self._is_known(self.store.tests[t], part) for t in tests):
             return []
         return [each for each in new if self.verdicts[each].cause not in WORTH_A_RERUN]
+
+    def gravest_cause(self, failures: list[Failure]) -> Cause | None:
+        """Return the cause that these go by. One in quarantine counts only if all of them are."""
+        counted = [each for each in failures if each not in self.quarantined] or failures
+        causes = {self._project.judge.explain(each).cause for each in counted}
+        return gravest(causes) if causes else None
 
     def priority(self, failure: Failure) -> tuple[bool, bool, int]:
         """Return a sort key that puts first what the run's author must look at."""

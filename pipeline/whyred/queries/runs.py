@@ -1,7 +1,5 @@
-"""Recent runs, and one run with the cause of each failure."""
+"""One run, with the cause of each failure."""
 
-from heapq import merge
-from itertools import islice
 from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
@@ -14,7 +12,7 @@ from whyred.judge.policy import WORTH_A_RETRY
 from whyred.queries import shapes
 from whyred.queries.gate import Assessment, Decision, RunState
 from whyred.queries.neighbours import Neighbours
-from whyred.queries.paging import DEFAULT_LIMIT, Limit, NextOffset, Offset, Page
+from whyred.queries.paging import Limit, NextOffset, Offset, Page
 from whyred.queries.question import quoted
 from whyred.queries.shapes import Count, schema_name
 from whyred.stages.project import Project
@@ -27,25 +25,6 @@ _WithNeighbours = Annotated[
         "at most."
     ),
 ]
-
-
-class RunList(Struct):
-    total: Count
-    offset: Count
-    next_offset: NextOffset
-    runs: list[shapes.RunOutline]
-
-
-def list_runs(project: Project, *, limit: Limit = DEFAULT_LIMIT, offset: Offset = 0) -> RunList:
-    """Runs, the last to arrive first."""
-    page, known = Page.capped(offset, limit), (project.store.runs, project.untrusted.runs)
-    latest = merge(
-        *(reversed(each.values()) for each in known), key=shapes.finish_time, reverse=True
-    )
-    shown = islice(latest, page.span.start, page.span.stop)
-    return RunList(
-        **page.describe(sum(map(len, known))), runs=[shapes.outline_run(run) for run in shown]
-    )
 
 
 @schema_name("Gate")
