@@ -7,10 +7,10 @@ from whyred.demo.model import Check, Machine, SimulatedTest
 PROJECT = "kestrel"
 
 _HOSTS_PER_PLATFORM = 5
-_PLATFORMS = {"h100": ("cuda", 0.8), "ascend-910b": ("npu", 1.0), "mi300x": ("rocm", 0.9)}
+PLATFORMS = {"h100": ("cuda", 0.8), "ascend-910b": ("npu", 1.0), "mi300x": ("rocm", 0.9)}
 MACHINES = tuple(
     Machine(f"{prefix}-{number:02}", platform, cards=8, pace=pace)
-    for platform, (prefix, pace) in _PLATFORMS.items()
+    for platform, (prefix, pace) in PLATFORMS.items()
     for number in range(1, _HOSTS_PER_PLATFORM + 1)
 )
 
@@ -26,6 +26,20 @@ _SUITES = {
     "train.test_amp": "autocast default_dtype grad_clipping grad_scaler master_weights overflow",
     "train.test_checkpoint": "async_save load_sharded optimizer_state reshard resume round_trip",
 }
+_COMPARE = "assert_close(result, reference(inputs))"
+_AREAS = {
+    "ops": ("inputs = random_inputs(device)", "result = ops.{}(*inputs)", _COMPARE),
+    "compile": ("model, inputs = small_model(device)", "result = run_{}(model, inputs)", _COMPARE),
+    "dist": ("inputs = shard(arange(4096), device)", "result = dist.{}(inputs)", _COMPARE),
+    "runtime": ("pool = Pool(device)", "exercise_{}(pool)", "assert pool.in_use == 0"),
+    "train": (
+        "trainer = Trainer(small_model(device))",
+        "state = check_{}(trainer, steps=3)",
+        "assert state.dtype == trainer.dtype, describe(state, trainer)",
+    ),
+}
+# The lines of each suite's tests, for tracebacks: the setup, the call and the check.
+BODIES = {f"tests.{suite}": _AREAS[suite.partition(".")[0]] for suite in _SUITES}
 _RELATIVE_ERROR = "max_relative_error"
 _CHECKS = {
     "flash_backward": (Check("grad_q", "bfloat16", 3.5e-3, 1e-2),),

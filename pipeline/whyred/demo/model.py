@@ -3,10 +3,10 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from random import Random
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from whyred.events.model import Measurement
-from whyred.events.outcomes import Outcome
+from whyred.events.outcomes import JOB_TEST, Outcome
 
 
 class Check(NamedTuple):
@@ -27,6 +27,10 @@ class SimulatedTest(NamedTuple):
     @property
     def subject(self) -> dict[str, str]:
         return {"suite": self.suite, "test": self.name}
+
+    @property
+    def path(self) -> str:
+        return f"{self.suite.replace('.', '/')}.py"
 
 
 class Machine(NamedTuple):
@@ -64,8 +68,12 @@ class Attempt:
     rng: Random
     duration: float
     measurements: list[Measurement]
+    job_attempt: int = 1
     outcome: Outcome = "pass"
     message: str = ""
+    traceback: str = ""
+    ending: Literal["", "died", "lost"] = ""
+    """The run stops here. One that is `lost` reports neither this attempt nor its end."""
 
     def chance(self, probability: float) -> bool:
         return self.rng.random() < probability
@@ -75,6 +83,10 @@ class Attempt:
         if self.outcome == "pass":
             self.outcome, self.message = outcome, message
             self.duration *= self.rng.uniform(0.3, 1)
+
+    def kill_job(self, message: str) -> None:
+        self.test, self.ending = SimulatedTest("", JOB_TEST, 0), "died"
+        self.fail(message, "error")
 
 
 Fault = Callable[[Attempt], None]

@@ -6,6 +6,7 @@ from hashlib import sha1
 from itertools import count, takewhile, tee
 from random import Random
 
+from whyred.demo import accidents
 from whyred.demo.kestrel import MACHINES, PROJECT, TESTS, WHEEL_TEST
 from whyred.demo.model import Revision
 from whyred.demo.planted import FAILING_CHANGE, LOOSENING_CHANGE, STALE_CHANGE, strike
@@ -24,12 +25,14 @@ _PLANTED_PUSHES = (
     (-90 * MINUTE, LOOSENING_CHANGE),
 )
 _MERGE_EVERY = 3
+_RED_RUNS_REPEATED = 0.6
 
 
 def events(now: float, seed: int = 1) -> Iterator[Event]:
     """An endless stream in time order. The seed fixes everything but dates and names of runs."""
     rng = Random(seed)
-    fleet = Fleet(PROJECT, MACHINES, list(TESTS.values()), [strike], rng, origin=now)
+    tests, faults = list(TESTS.values()), [strike, accidents.strike]
+    fleet = Fleet(PROJECT, MACHINES, tests, faults, rng, origin=now, reruns=_RED_RUNS_REPEATED)
     builders = MACHINES[:3]
     wheel = Fleet(PROJECT, builders, [WHEEL_TEST], [strike], Random(seed), origin=now, job="wheel")
     commits, copies = tee(_commits(now, rng))
