@@ -194,6 +194,23 @@ def test_caps_keep_the_worst_host_and_card_and_count_the_rest():
     assert capped == {"host": 3, "card": 5, "test": 15, "platform": 0, "error": 0}
 
 
+@pytest.mark.parametrize(
+    ("devices", "positions"),
+    [
+        (["2", "10", "15"], {}),
+        (list(map(str, range(32))), {}),
+        (["GPU-f1", "GPU-a7"], {"GPU-a7": 0, "GPU-f1": 1}),
+        (["npu:10", "npu:2"], {"npu:2": 0, "npu:10": 1}),
+        (["100", "99"], {"99": 0, "100": 1}),
+        (["GPU-a7", "1", "01"], {"1": 0, "01": 1, "GPU-a7": 2}),
+    ],
+)
+def test_cards_get_positions_unless_small_numbers_name_them(devices, positions):
+    text = scrape_windows(two_runs(devices=devices))
+    found = values(text, "whyred_card_position_info", "device", "position")
+    assert found == {f"{device}/{place}": 1 for device, place in positions.items()}
+
+
 def test_this_hours_worst_test_is_kept_beside_the_months():
     old = [
         result(test=test, run=str(run), outcome="fail", time=NOW - 9 * DAY)

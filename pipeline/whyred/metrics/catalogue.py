@@ -206,3 +206,9 @@ CARD_EXPECTED = _windows(
     "project platform host device",
     "What the last day's tests on the card would have failed at their usual rates.",
 )
+CARD_POSITION = _windows(
+    "whyred_card_position_info",
+    "project platform host device position",
+    "Always 1: the card's place, from 0, among those that its host used in the last day. "
+    "Only for hosts whose cards are not named by small numbers.",
+)

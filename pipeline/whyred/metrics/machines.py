@@ -8,8 +8,12 @@ from whyred.judge.health import Health
 from whyred.metrics import catalogue
 from whyred.metrics.counts import Counts
 from whyred.metrics.exposition import Exposition, labels
+from whyred.queries.ranking import natural_order
 from whyred.stages.project import Project
 from whyred.store.entities import Host
+
+# A host may number its cards up to this, even if few of them were used.
+_USUAL_CARDS = 16
 
 
 class Machines:
@@ -96,11 +100,22 @@ class WorstCards:
             if count <= 0:
                 return
             host_keys = self._machines.labels(host)
+            positions = _positions([card.device for card in cards[host]])
             for card in sorted(cards[host], key=_excess, reverse=True)[:count]:
                 keys = f"{host_keys},{labels(device=card.device)}"
                 out.add(catalogue.CARD_OBSERVED, keys, card.observed)
                 out.add(catalogue.CARD_EXPECTED, keys, round(card.expected, 3))
+                if positions:
+                    position = labels(position=str(positions[card.device]))
+                    out.add(catalogue.CARD_POSITION, f"{keys},{position}", 1)
             count -= len(cards[host])
+
+
+def _positions(devices: list[str]) -> dict[str, int]:
+    """Number a host's cards, so that hosts can share a grid's columns. Empty if they are so."""
+    if set(devices) <= set(map(str, range(max(len(devices), _USUAL_CARDS)))):
+        return {}
+    return {device: place for place, device in enumerate(sorted(devices, key=natural_order))}
 
 
 def _excess(health: Health) -> int:
