@@ -1,16 +1,10 @@
-FROM python:3.11.13-slim-bookworm AS base
-
-FROM base AS build
+# This image has a compiler, since faust-streaming has no wheel for arm64. The final one has none.
+FROM python:3.11.13-bookworm AS build
 WORKDIR /source
-COPY pyproject.toml README.md LICENSE ./
-COPY pipeline pipeline
-COPY prometheus prometheus
-COPY grafana grafana
-COPY docs/runbook.md docs/
-# Wheels only: the image has no compiler.
-RUN python -m venv /opt/whyred && /opt/whyred/bin/pip install --only-binary :all: ".[worker,forges,kubernetes,otlp]"
+COPY . .
+RUN python -m venv /opt/whyred && /opt/whyred/bin/pip install --prefer-binary ".[worker,forges,kubernetes,parquet]"
 
-FROM base
+FROM python:3.11.13-slim-bookworm
 COPY --from=build /opt/whyred /opt/whyred
 RUN useradd --uid 10001 --create-home --home-dir /var/lib/whyred whyred
 USER 10001

@@ -3,7 +3,7 @@
 # docker compose up --scale worker=4        more workers; Prometheus finds them
 #
 # Every port is bound to loopback, which is why `--insecure` is safe here. Before you publish one
-# more widely, put tokens in compose/whyred.toml: see docs/monitoring.md.
+# more widely, give whyred tokens: see docs/monitoring.md.
 name: whyred
 
 x-whyred: &whyred
@@ -13,6 +13,7 @@ x-whyred: &whyred
     WHYRED_SETTINGS: /etc/whyred/whyred.toml
   volumes:
     - ./compose:/etc/whyred:ro
+  secrets: [prometheus-token, ci-token, team-token]
   depends_on:
     kafka: {condition: service_healthy}
   stop_grace_period: 30s
@@ -55,6 +56,7 @@ services:
     <<: *whyred
     command: [serve, --kafka, "kafka:19092", --listen, "0.0.0.0:8470", --insecure]
     ports: ["127.0.0.1:8470:8470"]
+    secrets: [prometheus-token, ci-token, team-token, forge-token]
     healthcheck:
       <<: *checks
       test:
@@ -80,6 +82,7 @@ services:
     <<: *whyred
     profiles: [demo]
     command: [demo, --to, "http://gateway:8470"]
+    secrets: []
     depends_on:
       gateway: {condition: service_healthy}
 
@@ -95,6 +98,7 @@ services:
     volumes:
       - ./prometheus:/etc/prometheus:ro
       - prometheus:/prometheus
+    secrets: [prometheus-token]
     healthcheck:
       <<: *checks
       test: [CMD, wget, -q, --spider, "http://127.0.0.1:9090/-/ready"]
@@ -111,6 +115,7 @@ services:
     volumes:
       - ./prometheus:/etc/alertmanager:ro
       - alertmanager:/alertmanager
+    secrets: [slack-webhook-url, smtp-password]
     healthcheck:
       <<: *checks
       test: [CMD, wget, -q, --spider, "http://127.0.0.1:9093/-/ready"]
@@ -134,6 +139,21 @@ services:
     healthcheck:
       <<: *checks
       test: [CMD, wget, -q, --spider, "http://127.0.0.1:3000/api/health"]
+
+# Each is an empty file until its variable, set in .env, names another.
+secrets:
+  prometheus-token:
+    file: ${PROMETHEUS_TOKEN_FILE:-./compose/no-secret}
+  ci-token:
+    file: ${CI_TOKEN_FILE:-./compose/no-secret}
+  team-token:
+    file: ${TEAM_TOKEN_FILE:-./compose/no-secret}
+  forge-token:
+    file: ${FORGE_TOKEN_FILE:-./compose/no-secret}
+  slack-webhook-url:
+    file: ${SLACK_WEBHOOK_URL_FILE:-./compose/no-secret}
+  smtp-password:
+    file: ${SMTP_PASSWORD_FILE:-./compose/no-secret}
 
 volumes:
   kafka:

@@ -8,8 +8,8 @@ route:
   routes:
     - matchers: [service = whyred]
       receiver: whyred-pipeline
-      # Not by test or host: five hundred tests that break together are one notification.
-      group_by: [alertname, project]
+      # Findings of one origin are one notification, even of several kinds. The rules set `group`.
+      group_by: [project, group, severity]
       group_wait: 30s
       group_interval: 5m
       repeat_interval: 12h
@@ -28,6 +28,8 @@ route:
           routes: *digest
         - matchers: [audience = changes]
           receiver: whyred-changes
+        - matchers: [audience = pipeline]
+          group_by: [alertname, project]
 
 inhibit_rules:
   # An outage with no platform explains these throughout its project, and one with a platform

@@ -12,16 +12,16 @@ alerting:
         - targets: [alertmanager:9093]
 
 # The rules and the dashboards rely on these two job names.
-# Where whyred has tokens, add to each job a read token that covers every project:
-#   authorization:
-#     credentials_file: /etc/prometheus/whyred-token
+# Where whyred has tokens, each needs a read token that covers every project.
 scrape_configs:
   - job_name: whyred-server
+    # authorization: {credentials_file: /run/secrets/prometheus-token}
     static_configs:
       - targets: [gateway:8470]
 
   # Leave this job out where `whyred serve` runs without Kafka.
   - job_name: whyred-worker
+    # authorization: {credentials_file: /run/secrets/prometheus-token}
     dns_sd_configs:
       - names: [worker]
         type: A

@@ -1,8 +1,9 @@
 # Put these in place of the empty receivers of the same names in alertmanager.yml.
+# The files in /run/secrets are those that docker-compose.yml passes.
 receivers:
   - name: whyred-machines
     slack_configs:
-      - api_url_file: /etc/alertmanager/slack-webhook-url
+      - api_url_file: /run/secrets/slack-webhook-url
         channel: "#ci-machines"
         send_resolved: true
         title: '{{ template "whyred.slack.title" . }}'
@@ -16,6 +17,8 @@ receivers:
       - to: test-owners@example.com
         from: whyred@example.com
         smarthost: smtp.example.com:587
+        auth_username: whyred@example.com
+        auth_password_file: /run/secrets/smtp-password
         send_resolved: true
         headers:
           Subject: '{{ template "whyred.title" . }}'

@@ -8,114 +8,211 @@ groups:
         expr: |
           max by (
             project, id, kind, suite, test, variant, after, measurement, branch, change,
-            host, device, platform, job_name, signature, owner, group, summary, url
+            host, device, platform, job_name, signature, owner, group, summary, url,
+            error, machines, code, code_url, run_url, left_out, runbook
           ) (whyred_finding_info)
           or
           (finding:whyred_finding_info:held unless on () whyred_findings_current == 1)
 
-      # `topk` picks one wording of a finding where two servers, or a restart, left two.
+      # The notification in which each group's new findings are sent, as `sent_as`. It is:
+      # 1. the one in which some of the group were sent already;
+      # 2. else one for the whole hour, if over 5 groups of a kind are new within 10 minutes;
+      # 3. else the group's own.
+      - record: group:whyred_finding_info:sent
+        expr: |
+          topk by (project, group) (1, group by (project, group, sent_as) (
+            finding:whyred_finding_info:held
+            * on (project, id) group_left (sent_as)
+            topk by (project, id) (1, finding:whyred_finding_info:sent)
+          ))
+          or on (project, group)
+          group by (project, group) (
+            finding:whyred_finding_info:held
+            and on (project, kind)
+            count by (project, kind) (group by (project, kind, group) (
+              finding:whyred_finding_info:held
+              unless on (project, group) finding:whyred_finding_info:sent < time() - 600
+            )) > 5
+          ) * on () group_left (sent_as) label_replace(
+            count_values("hour", floor(vector(time() / 3600))), "sent_as", "burst-$1", "hour", "(.+)"
+          )
+          or on (project, group)
+          label_replace(
+            group by (project, group) (finding:whyred_finding_info:held),
+            "sent_as", "$1", "group", "(.+)"
+          )
+
+      # Each finding with its `sent_as`, which it keeps even if the judge moves it to another group:
+      # a new label would resolve its alert. The value is the time when it was first seen.
+      - record: finding:whyred_finding_info:sent
+        expr: |
+          topk by (project, id) (1, finding:whyred_finding_info:held)
+          * on (project, id) group_left (sent_as)
+          topk by (project, id) (1, finding:whyred_finding_info:sent)
+          or on (project, id)
+          topk by (project, id) (1, finding:whyred_finding_info:held) * time()
+          * on (project, group) group_left (sent_as)
+          topk by (project, group) (1, group:whyred_finding_info:sent)
+
+      # Here and above, `topk` picks one series where two servers, or a restart, left two.
       - alert: WhyredFleetFailing
-        expr: topk by (project, id) (1, finding:whyred_finding_info:held{kind="fleet_failing"})
+        expr: topk by (project, id) (1, finding:whyred_finding_info:sent{kind="fleet_failing"})
         labels:
-          # An empty value removes a label. These change while a finding is open, and as labels
-          # would make it a new alert each time.
-          <<: &labels {service: whyred, summary: "", url: "", group: ""}
+          <<: &labels
+            service: whyred
+            group: "{{ $labels.sent_as }}"
+            # An empty value removes a label. These change while a finding is open, and as labels
+            # would make it a new alert each time.
+            summary: ""
+            url: ""
+            error: ""
+            machines: ""
+            code: ""
+            code_url: ""
+            run_url: ""
+            left_out: ""
+            runbook: ""
+            sent_as: ""
           severity: critical
           audience: machines
         annotations:
           <<: &annotations
             summary: "{{ $labels.summary }}"
+            subject: >-
+              {{ with $labels }}{{ or .test .job_name .host (and .change .code) .platform }}
+              {{- with .device }} card {{ . }}{{ end }}{{ end }}
             evidence_url: "{{ $labels.url }}"
+            findings_url: '{{ reReplaceAll "/finding[?]([^&]*)&.*" "/findings?$1" $labels.url }}'
             group: "{{ $labels.group }}"
-          runbook_url: docs/runbook.md#whyredfleetfailing
+            error: "{{ $labels.error }}"
+            machines: "{{ $labels.machines }}"
+            code: "{{ $labels.code }}"
+            code_url: "{{ $labels.code_url }}"
+            run_url: "{{ $labels.run_url }}"
+            left_out: "{{ $labels.left_out }}"
+          action: >-
+            Mend or roll back what the error depends on, such as a mirror, shared storage or a new
+            image. Then run the red jobs again. Drain no hosts.
+          runbook_url: '{{ $labels.runbook }}#whyredfleetfailing'
 
       - alert: WhyredHostFailing
-        expr: topk by (project, id) (1, finding:whyred_finding_info:held{kind="host_failing"})
+        expr: topk by (project, id) (1, finding:whyred_finding_info:sent{kind="host_failing"})
         labels: {<<: *labels, severity: warning, audience: machines}
         annotations:
           <<: *annotations
-          runbook_url: docs/runbook.md#whyredhostfailing
+          action: >-
+            Drain the host, and check its disk, kernel log and driver. After the repair, run
+            `whyred reset --host HOST`.
+          runbook_url: '{{ $labels.runbook }}#whyredhostfailing'
 
       - alert: WhyredDeviceFailing
-        expr: topk by (project, id) (1, finding:whyred_finding_info:held{kind="device_failing"})
+        expr: topk by (project, id) (1, finding:whyred_finding_info:sent{kind="device_failing"})
         labels: {<<: *labels, severity: warning, audience: machines}
         annotations:
           <<: *annotations
-          runbook_url: docs/runbook.md#whyreddevicefailing
+          action: >-
+            Take the card out of the runner's visible devices, and reset or replace it. Then run
+            `whyred reset --host HOST --device CARD`.
+          runbook_url: '{{ $labels.runbook }}#whyreddevicefailing'
 
       - alert: WhyredHostSlow
-        expr: topk by (project, id) (1, finding:whyred_finding_info:held{kind="host_slow"})
+        expr: topk by (project, id) (1, finding:whyred_finding_info:sent{kind="host_slow"})
         labels: {<<: *labels, severity: info, audience: machines}
         annotations:
           <<: *annotations
-          runbook_url: docs/runbook.md#whyredhostslow
+          action: >-
+            Check the host for throttling, a degraded link, a slow disk or other work.
+          runbook_url: '{{ $labels.runbook }}#whyredhostslow'
 
       - alert: WhyredJobBroken
-        expr: topk by (project, id) (1, finding:whyred_finding_info:held{kind="job_broken"})
+        expr: topk by (project, id) (1, finding:whyred_finding_info:sent{kind="job_broken"})
         labels: {<<: *labels, severity: critical, audience: tests}
         annotations:
           <<: *annotations
-          runbook_url: docs/runbook.md#whyredjobbroken
+          action: >-
+            Revert or fix the commit that broke the job. Until then its tests do not run, and the
+            gate fails every change for which it dies.
+          runbook_url: '{{ $labels.runbook }}#whyredjobbroken'
 
       - alert: WhyredTestBroken
-        expr: topk by (project, id) (1, finding:whyred_finding_info:held{kind="test_broken"})
+        expr: topk by (project, id) (1, finding:whyred_finding_info:sent{kind="test_broken"})
         labels: {<<: *labels, severity: critical, audience: tests}
         annotations:
           <<: *annotations
-          runbook_url: docs/runbook.md#whyredtestbroken
+          action: >-
+            Revert or fix the commit that broke the test. Running jobs again will not help.
+          runbook_url: '{{ $labels.runbook }}#whyredtestbroken'
 
       - alert: WhyredTestCrashing
-        expr: topk by (project, id) (1, finding:whyred_finding_info:held{kind="test_crashing"})
+        expr: topk by (project, id) (1, finding:whyred_finding_info:sent{kind="test_crashing"})
         labels: {<<: *labels, severity: warning, audience: tests}
         annotations:
           <<: *annotations
-          runbook_url: docs/runbook.md#whyredtestcrashing
+          action: >-
+            Skip the test until it is fixed, since quarantine does not stop a crash. Run it alone
+            with core dumps on.
+          runbook_url: '{{ $labels.runbook }}#whyredtestcrashing'
 
       - alert: WhyredCardPoisoned
-        expr: topk by (project, id) (1, finding:whyred_finding_info:held{kind="card_poisoned"})
+        expr: topk by (project, id) (1, finding:whyred_finding_info:sent{kind="card_poisoned"})
         labels: {<<: *labels, severity: warning, audience: tests}
         annotations:
           <<: *annotations
-          runbook_url: docs/runbook.md#whyredcardpoisoned
+          action: >-
+            Fix this test, not those that fail after it. Meanwhile, run it in a process of its own.
+          runbook_url: '{{ $labels.runbook }}#whyredcardpoisoned'
 
       - alert: WhyredTestFlaky
-        expr: topk by (project, id) (1, finding:whyred_finding_info:held{kind="test_flaky"})
+        expr: topk by (project, id) (1, finding:whyred_finding_info:sent{kind="test_flaky"})
         labels: {<<: *labels, severity: info, audience: tests}
         annotations:
           <<: *annotations
-          runbook_url: docs/runbook.md#whyredtestflaky
+          action: >-
+            Fix the test, or take it off the gate with `whyred quarantine add TEST`.
+          runbook_url: '{{ $labels.runbook }}#whyredtestflaky'
 
       - alert: WhyredTestSlow
-        expr: topk by (project, id) (1, finding:whyred_finding_info:held{kind="test_slow"})
+        expr: topk by (project, id) (1, finding:whyred_finding_info:sent{kind="test_slow"})
         labels: {<<: *labels, severity: info, audience: tests}
         annotations:
           <<: *annotations
-          runbook_url: docs/runbook.md#whyredtestslow
+          action: >-
+            Mend the regression. If the test is meant to do more now, use `whyred mute`.
+          runbook_url: '{{ $labels.runbook }}#whyredtestslow'
 
       - alert: WhyredOrderDependent
-        expr: topk by (project, id) (1, finding:whyred_finding_info:held{kind="order_dependent"})
+        expr: topk by (project, id) (1, finding:whyred_finding_info:sent{kind="order_dependent"})
         labels: {<<: *labels, severity: info, audience: tests}
         annotations:
           <<: *annotations
-          runbook_url: docs/runbook.md#whyredorderdependent
+          action: >-
+            Run the two tests in that order in one process, and make the first restore what it
+            leaves behind.
+          runbook_url: '{{ $labels.runbook }}#whyredorderdependent'
 
       - alert: WhyredToleranceTight
-        expr: topk by (project, id) (1, finding:whyred_finding_info:held{kind="tolerance_tight"})
+        expr: topk by (project, id) (1, finding:whyred_finding_info:sent{kind="tolerance_tight"})
         labels: {<<: *labels, severity: info, audience: tests}
         annotations:
           <<: *annotations
-          runbook_url: docs/runbook.md#whyredtolerancetight
+          action: >-
+            Find where accuracy was lost, before the test turns flaky.
+          runbook_url: '{{ $labels.runbook }}#whyredtolerancetight'
 
       - alert: WhyredToleranceLoosened
-        expr: topk by (project, id) (1, finding:whyred_finding_info:held{kind="tolerance_loosened"})
+        expr: topk by (project, id) (1, finding:whyred_finding_info:sent{kind="tolerance_loosened"})
         labels: {<<: *labels, severity: info, audience: tests}
         annotations:
           <<: *annotations
-          runbook_url: docs/runbook.md#whyredtoleranceloosened
+          action: >-
+            Ask the author to restore the limits that were not needed.
+          runbook_url: '{{ $labels.runbook }}#whyredtoleranceloosened'
 
       - alert: WhyredChangeFailing
-        expr: topk by (project, id) (1, finding:whyred_finding_info:held{kind="change_failing"})
+        expr: topk by (project, id) (1, finding:whyred_finding_info:sent{kind="change_failing"})
         labels: {<<: *labels, severity: info, audience: changes}
         annotations:
           <<: *annotations
-          runbook_url: docs/runbook.md#whyredchangefailing
+          action: >-
+            Leave it to the change's author. Running it again will not help.
+          runbook_url: '{{ $labels.runbook }}#whyredchangefailing'

@@ -1,22 +1,28 @@
 """From a log file, through real Kafka, Prometheus and Alertmanager, to a webhook."""
 
 import json
+import re
 import time
+from html import unescape
 from pathlib import Path
 from urllib.parse import urlsplit
 
 import pytest
 
-from tests.support.monitoring import notified
+from tests.support import events as written
+from tests.support.forges.gitea import GiteaServer
+from tests.support.monitoring import examples_receiving, notified
 from tests.support.shared import shared
 from tests.support.stack import ask, fetch, quick_stack, whyred
 from tests.support.waiting import wait_for
+from whyred.events.times import HOUR
 
 pytestmark = pytest.mark.slow
 
 OUR_LOG = Path(__file__).with_name("fixtures") / "gate-log.txt"
 TIMEOUT = 180
 TOKEN = "a-token-for-this-test-only"
+ERROR = "ImportError: cannot import name '<Router>' from 'ops' & co"
 
 
 def send_fix(log, project, to):
@@ -145,3 +151,103 @@ def test_the_single_process_alerts_an_owner_when_scraped_with_a_token(tmp_path, 
             wait_for(lambda: stack.prometheus.query(refusals), TIMEOUT)
             assert not stack.prometheus.query('whyred_ready{job="no-token"}')
             assert stack.prometheus.query("whyred_lag_records"), "or WhyredNoWorkers would fire"
+
+
+def troubled_history(commit, later, change, job_url):
+    """`commit` breaks two tests and a job, `later` another test, and `change` fails a fourth."""
+    events, start = [], time.time() - 48 * HOUR
+    commits = [f"{number:040x}" for number in range(1, 37)]
+    commits[20], commits[27] = commit, later
+
+    def run(number, name, failing, tests=("add", "mul", "div", "sub", *"abcdefghijkl"), **code):
+        where = {"run": name, "host": f"gpu-{number % 4}", "time": start + number * HOUR}
+        code = {"branch": "main", "commit": commits[number], "job": "unit", "url": job_url} | code
+        for test in tests:
+            failure = {"outcome": "fail", "message": failing[test]} if test in failing else {}
+            events.append(written.result(test=test, **where, **code, **failure))
+        events.append(written.run_end(results=len(tests), **where))
+
+    for number in range(len(commits)):
+        failing = dict.fromkeys(("add", "mul"), ERROR) if number >= 20 else {}
+        failing |= {"div": "ZeroDivisionError: division by zero"} if number >= 27 else {}
+        run(number, f"unit-{number}", failing)
+        dead = {"(job)": "fatal error: router.h: No such file"} if number >= 20 else {}
+        run(number, f"wheel-{number}", dead, tests=tuple(dead) or ("smoke",), job="wheel")
+    for number in (17, 18, 19):
+        code = {"change": change, "branch": "topic", "commit": "c" * 40, "base": commits[16]}
+        run(number, f"pull-{number}", {"sub": "ValueError: bad stride"}, **code)
+    return sorted(events, key=lambda event: event["time"])
+
+
+def test_whoever_is_woken_can_follow_every_link_and_gets_one_message_for_each_origin(
+    tmp_path, monkeypatch
+):
+    (tmp_path / "token").write_text(TOKEN + "\n")
+    monkeypatch.setenv("WHYRED_TOKEN", TOKEN)
+    settings = f"""
+        [[tokens]]
+        scope = ["read", "write"]
+        projects = ["*"]
+        secret_file = "{tmp_path / "token"}"
+    """
+    with (
+        GiteaServer(tmp_path / "gitea") as gitea,
+        quick_stack(tmp_path, None, settings=settings) as stack,
+        examples_receiving(stack.alertmanager, tmp_path) as (slack, mail, webhook),
+    ):
+        repository = gitea.new_repository()
+        change, commit = repository.open_pull()
+        later = repository.push(change)
+        job_url = f"{gitea.url}/{repository.repository}/actions/runs/7/attempts/1"
+        events = [
+            event | {"project": project}
+            for project, url in (("forge", job_url), ("no forge", ""))
+            for event in troubled_history(commit, later, str(change), url)
+        ]
+        stack.prometheus.config["scrape_configs"][0]["authorization"] = {"credentials": TOKEN}
+        # Prometheus starts last, so that it does not see the history half judged.
+        with stack.gateway, stack.alertmanager:
+            given = "\n".join(map(json.dumps, events))
+            whyred("send", "-", "--to", stack.gateway.url, given=given)
+            metrics = f"{stack.gateway.url}/metrics"
+            wait_for(lambda: fetch(metrics, TOKEN).count("\nwhyred_finding_info{") == 10, TIMEOUT)
+            with stack.prometheus:
+                inboxes = (slack.received, mail.received, webhook.received)
+                wait_for(lambda: min(map(len, inboxes)) >= 6, TIMEOUT)
+                evaluated_with(stack, "whyred_findings_current == 1")
+                (runbook,) = stack.prometheus.query("whyred:runbook:held")
+
+            subjects = [
+                sorted(alert["annotations"]["subject"] for alert in sent["alerts"])
+                for sent in webhook.received
+            ]
+            origins = [["add", "mul", "wheel"], [f"change {change}"], ["div"]]
+            assert sorted(subjects) == sorted(2 * origins)
+            assert "<h1" in fetch(runbook["metric"]["url"]), "as the pipeline's alerts link to it"
+
+            said = {
+                (alert["labels"]["project"], alert["annotations"]["subject"]): alert["annotations"]
+                for alert in notified(webhook)
+            }
+            broken = said["forge", "add"]
+            assert (broken["error"], broken["code"]) == (ERROR, f"commit {commit[:12]}")
+            assert broken["machines"] == "gpu-0, gpu-1, gpu-2 and 1 more"
+            assert "add" in fetch(broken["evidence_url"], TOKEN)
+            assert "unit-35" in fetch(broken["run_url"], TOKEN)
+            assert "a change" in fetch(broken["code_url"])
+            assert "topic-1" in fetch(said["forge", f"change {change}"]["code_url"])
+            assert "ImportError" in fetch(said["no forge", "add"]["code_url"], TOKEN)
+            assert "bad stride" in fetch(said["no forge", f"change {change}"]["code_url"], TOKEN)
+            for annotations in said.values():
+                page, anchor = annotations["runbook_url"].split("#")
+                assert f'<h3 id="{anchor}">' in fetch(page)
+
+            texts = [sent["attachments"][0]["text"] for sent in slack.received]
+            letters = [letter.get_body(("html",)).get_content() for letter in mail.received]
+            for bodies, link in ((texts, r"<(http[^|]+)\|"), (letters, r'href="([^"]+)"')):
+                assert len(bodies) == 6
+                assert sum(ERROR in unescape(body) for body in bodies) == 2
+                links = {unescape(url) for body in bodies for url in re.findall(link, body)}
+                assert {broken[f"{name}_url"] for name in ("evidence", "code", "runbook")} <= links
+                for url in links:
+                    fetch(url, TOKEN if url.startswith(stack.gateway.url) else None)

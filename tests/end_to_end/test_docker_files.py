@@ -4,6 +4,7 @@ import json
 import os
 import re
 import shutil
+import stat
 import subprocess
 import sys
 from contextlib import ExitStack
@@ -13,6 +14,7 @@ from pathlib import Path
 import pytest
 import yaml
 
+from tests.support.checkout import build_context, clone
 from tests.support.monitoring import run_tool
 from tests.support.programs import require, skipping_if_missing
 from tests.support.stack import fetch
@@ -22,17 +24,22 @@ from tools.stack.monitoring import load_config
 from tools.stack.network import LOOPBACK, free_port
 from tools.stack.process import Process
 from whyred.demo import PROJECT
+from whyred.settings import load_settings
+from whyred.web.access import secret_of
 
 pytestmark = pytest.mark.slow
 
 DOCKERFILE = (ROOT / "Dockerfile").read_text()
 
 
+def configured(checkout):
+    options = ["--file", checkout / "docker-compose.yml", "--profile", "demo"]
+    return json.loads(run_tool("docker-compose", *options, "config", "--format", "json"))
+
+
 @pytest.fixture(scope="module")
 def services():
-    options = ["--file", ROOT / "docker-compose.yml", "--profile", "demo"]
-    config = run_tool("docker-compose", *options, "config", "--format", "json")
-    return json.loads(config)["services"]
+    return configured(ROOT)["services"]
 
 
 def instructions(name):
@@ -49,9 +56,7 @@ def mounted(service, path):
 
 def test_images_are_pinned_ports_are_on_loopback_and_servers_are_checked(services):
     images = [service["image"] for service in services.values() if "build" not in service]
-    assert all(
-        re.search(r":v?\d+\.\d+\.\d+", image) for image in [*images, instructions("FROM")[0]]
-    )
+    assert all(re.search(r":v?\d+\.\d+\.\d+", image) for image in [*images, *instructions("FROM")])
     ports = [port for service in services.values() for port in service.get("ports", ())]
     assert {port["host_ip"] for port in ports} == {LOOPBACK}
     assert [name for name, service in services.items() if "healthcheck" not in service] == ["demo"]
@@ -90,6 +95,51 @@ def test_a_monitor_gets_the_file_that_make_stack_runs_and_flags_that_it_knows(se
     assert all(f"{flag}=" in usage.stdout + usage.stderr for flag in flags)
 
 
+def secrets_of(config, service):
+    """The files that a container sees as secrets, by their paths there."""
+    return {
+        str(Path("/run/secrets", each.get("target", each["source"]))): Path(
+            config["secrets"][each["source"]]["file"]
+        )
+        for each in config["services"][service].get("secrets", ())
+    }
+
+
+def test_a_fresh_clone_needs_no_secret_and_each_service_gets_those_that_its_settings_name(tmp_path):
+    config = configured(clone(tmp_path))
+    assert {Path(each["file"]).read_text() for each in config["secrets"].values()} == {""}
+    for service, settings in {
+        "prometheus": "prometheus/prometheus.yml",
+        "alertmanager": "prometheus/examples/receivers.yml",
+        "worker": "compose/whyred.toml",
+    }.items():
+        named = set(re.findall(r"/run/secrets/[\w-]+", (ROOT / settings).read_text()))
+        assert named == secrets_of(config, service).keys()
+    assert secrets_of(config, "worker").keys() < secrets_of(config, "gateway").keys()
+    assert not secrets_of(config, "demo")
+
+
+def test_the_manuals_steps_give_tokens_that_the_images_users_can_read(tmp_path):
+    manual = (ROOT / "docs" / "monitoring.md").read_text()
+    steps = re.search(r"### Secrets\n.*?```sh\n(.*?)```", manual, re.DOTALL)[1]
+    checkout = clone(tmp_path)
+    subprocess.run(["sh", "-ec", f"umask 077\n{steps}"], cwd=checkout, check=True)
+    config = configured(checkout)
+    files = secrets_of(config, "worker")
+    # Compose mounts a file with its owner and mode, and no image runs as that owner.
+    assert all(path.stat().st_mode & stat.S_IROTH for path in files.values())
+    assert {stat.S_IMODE(path.parent.stat().st_mode) for path in files.values()} == {0o700}
+    assert secrets_of(config, "prometheus").items() < files.items()
+    assert not subprocess.check_output(["git", "status", "--porcelain"], cwd=checkout)
+
+    settings = (checkout / "compose" / "whyred.toml").read_text()
+    settings = re.sub(r"^# (?=\[\[|\w+ = )", "", settings, flags=re.MULTILINE)
+    for inside, outside in files.items():
+        settings = settings.replace(inside, str(outside))
+    (tmp_path / "on.toml").write_text(settings)
+    assert len({*map(secret_of, load_settings(tmp_path / "on.toml").tokens)}) == len(files) == 3
+
+
 def test_kafka_accepts_the_brokers_settings(services, tmp_path):
     environment = services["kafka"]["environment"] | {"KAFKA_LOG_DIRS": tmp_path / "data"}
     cluster = environment.pop("CLUSTER_ID")
@@ -108,16 +158,10 @@ def test_kafka_accepts_the_brokers_settings(services, tmp_path):
 def image(tmp_path_factory):
     """The bin folder that the Dockerfile's COPY and install lines make, run here."""
     root = tmp_path_factory.mktemp("image")
-    let_in = (ROOT / ".dockerignore").read_text().splitlines()
-    for line in instructions("COPY"):
-        *sources, target = line.split()
-        for source in () if line.startswith("--from") else sources:
-            assert f"!{source}" in let_in
-            (root / "source" / target).mkdir(parents=True, exist_ok=True)
-            if (ROOT / source).is_dir():
-                shutil.copytree(ROOT / source, root / "source" / target, dirs_exist_ok=True)
-            else:
-                shutil.copy(ROOT / source, root / "source" / target)
+    assert instructions("COPY")[0] == ". ."
+    for name, content in build_context(clone(root / "clone")).items():
+        (root / "source" / name).parent.mkdir(parents=True, exist_ok=True)
+        (root / "source" / name).write_bytes(content)
     install = instructions("RUN")[0].replace("/opt/whyred", str(root / "whyred"))
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     environment = os.environ | {"PATH": path, "PIP_COMPILE": "false"}
@@ -163,3 +207,4 @@ def test_the_services_commands_and_health_checks_work(
             running.enter_context(process)
         link = f'url="http://localhost:8470/finding?project={PROJECT}'
         wait_for(lambda: link in fetch(f"http://{gateway}/metrics"), 180)
+        assert 'id="whyredserverdown"' in fetch(f"http://{gateway}/runbook")

@@ -1,5 +1,7 @@
 """`whyred configs`."""
 
+from pathlib import Path
+
 import pytest
 from click.testing import CliRunner
 
@@ -19,7 +21,9 @@ def files(root, *folders):
 
 def test_it_writes_the_files_of_the_checkout(tmp_path):
     assert configs(tmp_path / "new").exit_code == 0
-    assert files(tmp_path / "new", "prometheus", "grafana") == files(ROOT, "prometheus", "grafana")
+    written = files(tmp_path / "new", "prometheus", "grafana")
+    assert Path("prometheus/rules/findings.yml") in written
+    assert written.items() <= files(ROOT, "prometheus", "grafana").items()
     assert (tmp_path / "new" / "docs" / "runbook.md").is_file()
     assert configs(tmp_path / "new").exit_code == 0
 
@@ -50,8 +54,8 @@ def test_a_runbook_url_must_be_one(tmp_path, url):
 
 @pytest.mark.slow
 def test_alerts_link_to_a_published_runbook(tmp_path):
-    assert configs(tmp_path, "--runbook-url", "https://wiki.test/whyred?page=1").exit_code == 0
+    assert configs(tmp_path, "--runbook-url", "https://wiki.test/ci's?page=1").exit_code == 0
     rules = b"".join(files(tmp_path, "prometheus/rules").values())
-    assert rules.count(b"https://wiki.test/whyred?page=1#whyred") == len(alert_rules())
+    assert rules.count(b"runbook_url: 'https://wiki.test/ci''s?page=1#whyred") == len(alert_rules())
     run_tool("promtool", "check", "config", tmp_path / "prometheus" / "prometheus.yml")
     run_tool("amtool", "check-config", tmp_path / "prometheus" / "alertmanager.yml")

@@ -46,8 +46,9 @@ def values(text, name, *keys, **wanted):
 
 def finding(name="1", kind="test_broken", subject=None, **fields):
     usual = {"project": "p", "opened": 1.0, "since": 1.0, "summary": "It fails.", "evidence": {}}
+    usual["group"] = name
     subject = {"suite": "s", "test": f"t{name}"} if subject is None else subject
-    return Finding(id=name, kind=kind, subject=subject, group=name, **usual | fields)
+    return Finding(id=name, kind=kind, subject=subject, **usual | fields)
 
 
 def scrape_findings(findings, **settings):
@@ -111,13 +112,25 @@ def test_a_flood_of_findings_displaces_none_and_is_counted():
     assert values(text, "whyred_open_findings", kind="test_broken", project="p") == {"": 10}
 
 
+def test_a_large_group_leaves_room_for_later_findings_and_says_how_many_it_leaves_out():
+    mass = [finding(f"m{number}", group="mass") for number in range(500)]
+    later = [finding(f"later{number}", opened=2.0) for number in range(3)]
+    alone, both = (
+        values(scrape_findings(findings), "whyred_finding_info", "id", "left_out").keys()
+        for findings in (mass, mass + later)
+    )
+    assert len(alone) == 80
+    assert all(each.endswith("/420") for each in alone)
+    assert both == alone | {"later0/", "later1/", "later2/"}
+
+
 def test_a_summary_that_changes_at_every_scrape_makes_few_series_and_is_never_an_hour_old():
     changing = finding()
     metrics, seen = FindingMetrics(lambda: [changing], Alerting()), set()
     for now in range(0, 6 * HOUR, 60):
-        changing.summary = str(now)
-        (shown,) = values(metrics.expose(URL, now), "whyred_finding_info", "summary")
-        assert now - int(shown) <= min(now / 2, HOUR)
+        changing.summary, changing.evidence = str(now), {"error": str(now), "runs": [{"run": "r"}]}
+        (shown,) = values(metrics.expose(URL, now), "whyred_finding_info", "summary", "error")
+        assert all(now - int(each) <= min(now / 2, HOUR) for each in shown.split("/"))
         seen.add(shown)
     assert len(seen) < 15
 
@@ -246,6 +259,7 @@ def everything():
     names = dict.fromkeys(("project", "suite", "test", "variant", "platform"), AWKWARD)
     events = two_runs(AWKWARD, outcome="fail", devices=[AWKWARD], **names)
     found = finding(subject={"test": AWKWARD, "unheard_of": "x"}, summary=AWKWARD)
+    found.evidence = dict.fromkeys(("error", "change", "run", "host", "url"), AWKWARD)
     stages = Stages()
     stages.send(events)
     stages.judge_stage.projects[AWKWARD].judge_errors.counts["test_slow"] += 1

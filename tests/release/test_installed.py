@@ -2,7 +2,6 @@
 
 import json
 import os
-import shutil
 import subprocess
 import sys
 import time
@@ -10,6 +9,7 @@ import venv
 
 import pytest
 
+from tests.support.checkout import clone
 from tests.support.events import lines, result
 from tests.support.shared import ROOT
 from tests.support.waiting import wait_for
@@ -51,17 +51,7 @@ class Installation:
 
 @pytest.fixture(scope="module")
 def repository(tmp_path_factory):
-    """A git repository of the files that a clone would have, with any edits not yet committed."""
-    copy = tmp_path_factory.mktemp("repository")
-    listing = ["git", "ls-files", "-z", "--cached", "--others", "--exclude-standard"]
-    for name in subprocess.check_output(listing, cwd=ROOT, text=True).split("\0"):
-        if (ROOT / name).is_file():
-            (copy / name).parent.mkdir(parents=True, exist_ok=True)
-            shutil.copy(ROOT / name, copy / name)
-    git = ["git", "-c", "user.name=test", "-c", "user.email=test@example.org", "-C", copy]
-    for step in (["init"], ["add", "."], ["commit", "--no-gpg-sign", "-m", "Release"]):
-        subprocess.run([*git, *step], check=True, capture_output=True)
-    return copy
+    return clone(tmp_path_factory.mktemp("repository"))
 
 
 @pytest.fixture(scope="module")
@@ -111,6 +101,7 @@ def test_the_demo_shows_findings_and_takes_the_plugins_results(installed):
     with installed.listening("demo") as demo:
         wait_for(lambda: get_json(demo.url, "/api/v1/findings")["findings"], what="a finding")
         wait_for(lambda: answers(f"{demo.url}/"), what="the overview")
+        assert answers(f"{demo.url}/runbook")
         tested = installed.run(
             "pytest", "test_one.py", "--whyred", demo.url, WHYRED_PROJECT="mine", WHYRED_WAIT="60"
         )

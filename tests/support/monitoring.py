@@ -12,7 +12,7 @@ from http.server import BaseHTTPRequestHandler
 import yaml
 
 from tests.support.programs import require
-from tools.stack.monitoring import CONFIGS
+from tools.stack.monitoring import CONFIGS, load_config
 from tools.stack.network import LOOPBACK
 
 
@@ -85,10 +85,34 @@ def notify_quickly(alertmanager, webhook):
     _shorten_waits(alertmanager.config["route"])
 
 
-def _shorten_waits(route):
-    route.update(group_wait="1s", group_interval="1s")
+@contextmanager
+def examples_receiving(alertmanager, folder):
+    """Give every receiver the example's Slack, e-mail and webhook, and yield those three ends."""
+    examples = load_config("examples/receivers.yml")["receivers"]
+    configs = {key: value for each in examples for key, value in each.items() if key != "name"}
+    with receiving(Webhook) as slack, receiving(Mailbox) as mail, receiving(Webhook) as webhook:
+        (folder / "slack-url").write_text(f"http://{slack.address}\n")
+        (folder / "password").write_text("unused")
+        configs["slack_configs"][0]["api_url_file"] = str(folder / "slack-url")
+        configs["email_configs"][0].update(
+            smarthost=mail.address, require_tls=False, auth_password_file=str(folder / "password")
+        )
+        configs["webhook_configs"][0]["url"] = f"http://{webhook.address}"
+        for receiver in alertmanager.config["receivers"]:
+            receiver.update(configs)
+        gather_groups(alertmanager)
+        yield slack, mail, webhook
+
+
+def gather_groups(alertmanager):
+    """Wait long enough that a busy machine has a whole group before its first notification."""
+    _shorten_waits(alertmanager.config["route"], "5s")
+
+
+def _shorten_waits(route, group_wait="1s"):
+    route.update(group_wait=group_wait, group_interval="1s")
     for child in route.get("routes", ()):
-        _shorten_waits(child)
+        _shorten_waits(child, group_wait)
 
 
 def scrape_quickly(prometheus):

@@ -38,7 +38,7 @@ async def post(client, name, *events):
     return (await client.post("/api/v1/events", json=events, headers=login(name))).status
 
 
-async def test_every_route_but_the_health_checks_needs_a_token(gateway):
+async def test_every_route_but_the_health_checks_and_the_runbook_needs_a_token(gateway):
     client = await gateway(CLOSED)
     routes = {(route.method, route.resource.canonical) for route in client.app.router.routes()}
     assert len(routes) > 20
@@ -46,7 +46,12 @@ async def test_every_route_but_the_health_checks_needs_a_token(gateway):
         for headers in ({}, login("stranger"), {"Authorization": "Basic %%%"}):
             response = await client.request(method, path, headers=headers)
             # The webhook is signed instead, and is off here.
-            others = {"/healthz": 200, "/readyz": 200, "/api/v1/github/webhook": 404}
+            others = {
+                "/healthz": 200,
+                "/readyz": 200,
+                "/runbook": 200,
+                "/api/v1/github/webhook": 404,
+            }
             assert response.status == others.get(path, 401), path
 
 
@@ -137,4 +142,20 @@ def test_beyond_loopback_needs_tokens_or_insecure(listen):
 def test_an_unset_variable_never_becomes_an_empty_token():
     token = Token(scope="read", projects=("*",), secret_env="WHYRED_ABSENT")
     with pytest.raises(WhyredError, match="WHYRED_ABSENT"):
+        access_middleware(Settings(tokens=(token,)))
+
+
+async def test_a_token_can_be_in_a_file(gateway, tmp_path):
+    path = tmp_path / "token"
+    path.write_text(secret("filed") + "\n")
+    token = Token(scope="write", projects=("p",), secret_file=str(path))
+    client = await gateway(Settings(tokens=(token,)))
+    assert [await post(client, name, result()) for name in ("filed", "other")] == [202, 401]
+
+
+@pytest.mark.parametrize(("name", "problem"), [("absent", "No such file"), ("empty", "must hold")])
+def test_a_token_file_with_no_token_stops_the_start(tmp_path, name, problem):
+    (tmp_path / "empty").touch()
+    token = Token(scope="read", projects=("p",), secret_file=str(tmp_path / name))
+    with pytest.raises(WhyredError, match=f"{name}.*{problem}"):
         access_middleware(Settings(tokens=(token,)))

@@ -1,20 +1,20 @@
 """`whyred configs`."""
 
+import re
 from pathlib import Path
 
 import click
 
 from whyred.cli.options import option
 from whyred.events.errors import WhyredError
+from whyred.shipped import shipped_files
 
-_RUNBOOK = "docs/runbook.md"
-_PACKAGE = Path(__file__).resolve().parents[1]
+# In a rule, all that comes before the anchor.
+_RUNBOOK_LINK = re.compile(rb"(?<=runbook_url: ').*(?=#\w+')")
 
 
-def _link(_context: click.Context, _option: click.Parameter, url: str | None) -> str:
-    if url is None:
-        return _RUNBOOK
-    if not url.startswith(("http://", "https://")) or set(url) & set(' \t\r\n#"{}'):
+def _link(_context: click.Context, _option: click.Parameter, url: str | None) -> str | None:
+    if url is not None and not re.fullmatch(r'https?://[^\s#"{}]+', url):
         raise click.BadParameter("give an http(s) URL with no spaces and no #fragment")
     return url
 
@@ -25,14 +25,16 @@ def _link(_context: click.Context, _option: click.Parameter, url: str | None) ->
     "--runbook-url",
     metavar="URL",
     callback=_link,
-    help="Where you publish docs/runbook.md, so that alerts link to it.",
+    help="Where you publish docs/runbook.md, for alerts to link to.  [default: whyred's own page]",
 )
 @option("--force", is_flag=True, help="Replace files that differ.")
-def command(folder: Path, runbook_url: str, force: bool) -> None:
+def command(folder: Path, runbook_url: str | None, force: bool) -> None:
     """Write the Prometheus, Alertmanager and Grafana files, and the runbook, into DIR."""
-    link = f"runbook_url: {_RUNBOOK}".encode(), f"runbook_url: {runbook_url}".encode()
-    files = {folder / name: text.replace(*link) for name, text in _shipped_files().items()}
     try:
+        files = {
+            folder / name: _linked(path.read_bytes(), runbook_url)
+            for name, path in shipped_files().items()
+        }
         if not force:
             _refuse_to_replace(files)
         for path, text in files.items():
@@ -43,13 +45,11 @@ def command(folder: Path, runbook_url: str, force: bool) -> None:
         raise WhyredError(f"{error.filename or folder}: {error.strerror}") from None
 
 
-def _shipped_files() -> dict[Path, bytes]:
-    """A wheel has them inside the package; an editable install, at the root of its checkout."""
-    root = _PACKAGE / "_configs"
-    if not root.is_dir():
-        root = _PACKAGE.parents[1]
-    paths = [*(root / "prometheus").rglob("*"), *(root / "grafana").rglob("*"), root / _RUNBOOK]
-    return {path.relative_to(root): path.read_bytes() for path in sorted(paths) if path.is_file()}
+def _linked(text: bytes, url: str | None) -> bytes:
+    if url is None:
+        return text
+    in_quotes = url.replace("'", "''").encode()
+    return _RUNBOOK_LINK.sub(lambda _: in_quotes, text)
 
 
 def _refuse_to_replace(files: dict[Path, bytes]) -> None:

@@ -90,8 +90,9 @@ CAPPED_FINDINGS = _findings(
 FINDING = _findings(
     "whyred_finding_info",
     "project id kind suite test variant after measurement branch change host device platform "
-    "job_name signature owner group summary url",
-    "Always 1: an open finding. The summary is refreshed less often as it ages, down to hourly.",
+    "job_name signature owner group summary url error machines code code_url run_url left_out "
+    "runbook",
+    "Always 1: an open finding. Its text is refreshed less often as it ages, down to hourly.",
 )
 MUTED_FINDING = _findings(
     "whyred_muted_finding_info",

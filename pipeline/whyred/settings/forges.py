@@ -15,7 +15,7 @@ _API_PATHS = {"github": "/api/v3", "gitea": "/api/v1", "gitlab": "/api/v4"}
 
 
 class ForgeSettings(Section):
-    """One project's repository on GitHub, Gitea or GitLab."""
+    """One project's repository on GitHub, Gitea or GitLab. Links alone need no token."""
 
     project: Annotated[str, Meta(min_length=1, description="The project whose repository it is.")]
     kind: Annotated[
@@ -68,7 +68,9 @@ class ForgeSettings(Section):
             raise ValueError("`repository` must be a path such as acme/ops")
         if self.webhook_secret_env and self.kind != "github":
             raise ValueError("`webhook_secret_env` is for GitHub only")
-        if bool(self.token_env) == bool(self.token_file):
+        is_called = self.comments or self.statuses or self.tickets or self.webhook_secret_env
+        tokens = bool(self.token_env) + bool(self.token_file)
+        if tokens > 1 or (is_called and not tokens):
             raise ValueError("set one of `token_env` and `token_file`")
 
     @property

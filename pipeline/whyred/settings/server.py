@@ -25,11 +25,14 @@ class Token(Section):
     ]
     secret: Annotated[str, Meta(description="The token itself, 16 characters or more.")] = ""
     secret_env: Annotated[str, Meta(description="Or the variable that holds it.")] = ""
+    secret_file: Annotated[str, Meta(description="Or a file that holds it, read at the start.")] = (
+        ""
+    )
     name: Annotated[str, Meta(description="Whose it is, for the list of overrules.")] = ""
 
     def __post_init__(self) -> None:
-        if bool(self.secret) == bool(self.secret_env):
-            raise ValueError("a token needs either `secret` or `secret_env`")
+        if sum(map(bool, (self.secret, self.secret_env, self.secret_file))) != 1:
+            raise ValueError("a token needs one of `secret`, `secret_env` and `secret_file`")
 
     @property
     def scopes(self) -> tuple[Scope, ...]:

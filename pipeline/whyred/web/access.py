@@ -5,6 +5,8 @@ import hmac
 import os
 from base64 import b64decode
 from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -27,8 +29,9 @@ SHORTEST_SECRET = 16
 # Recent releases of aiohttp warn of plain keys, and older ones have no other.
 _CALLER: Any = getattr(web, "RequestKey", str)("caller")
 WEBHOOK_PATH = "/api/v1/github/webhook"
-# The webhook checks a signature instead.
-_OPEN_PATHS = ("/healthz", "/readyz", WEBHOOK_PATH)
+RUNBOOK_PATH = "/runbook"
+# The webhook checks a signature instead, and the runbook is the same public text everywhere.
+_OPEN_PATHS = ("/healthz", "/readyz", WEBHOOK_PATH, RUNBOOK_PATH)
 _SENDING_PATHS = ("/api/v1/events", "/api/v1/reports", "/v1/traces")
 _FORM_PATH = "/overrule"
 _ANYONE = Token(
@@ -105,11 +108,25 @@ def _touches_mainline(event: Event, history: History) -> bool:
 
 
 def secret_of(token: Token) -> str:
-    secret = token.secret or os.environ.get(token.secret_env, "").strip()
+    place, secret = "tokens.secret", token.secret
+    if token.secret_env:
+        place, secret = (
+            f"the variable {token.secret_env}",
+            os.environ.get(token.secret_env, "").strip(),
+        )
+    elif token.secret_file:
+        place, secret = f"the file {token.secret_file}", _read_once(token.secret_file)
     if len(secret) < SHORTEST_SECRET:
-        place = f"the variable {token.secret_env}" if token.secret_env else "tokens.secret"
         raise WhyredError(f"{place} must hold a token of {SHORTEST_SECRET} characters or more")
     return secret
+
+
+@cache  # a server must go on sending its workers the token that they read when they started
+def _read_once(path: str) -> str:
+    try:
+        return Path(path).read_text("utf-8-sig", "replace").strip()
+    except OSError as error:
+        raise WhyredError(f"cannot read a token from {path}: {error.strerror}") from None
 
 
 def read_secret(settings: Settings, project: str) -> str | None:

@@ -16,6 +16,7 @@ from whyred.web import (
     openapi,
     overrule_routes,
     pages,
+    runbook,
     traces,
     uploads,
 )
@@ -56,10 +57,13 @@ def make_app(pipeline: Pipeline, settings: Settings, insecure: bool = False) -> 
     for module in (gateway, uploads, traces, api, overrule_routes, openapi, pages, forms):
         app.add_routes(module.routes)
     app.add_routes(github_webhook.routes)
+    app.add_routes(runbook.routes)
     scrape = metrics_handler(
         pipeline.instruments,
         pipeline.unready,
-        findings=FindingMetrics(pipeline.findings, settings.alerting, pipeline.control),
+        findings=FindingMetrics(
+            pipeline.findings, settings.alerting, pipeline.control, settings.actions.forges
+        ),
         windows=pipeline.window_metrics,
         actors=app[ACTION_LOOP].states,
     )
