@@ -43,7 +43,7 @@ def test_any_names_keep_labels_that_differ(names, width):
     )
 
 
-def test_a_long_suite_is_left_out_unless_it_tells_two_tests_apart():
+def test_a_suite_is_left_out_unless_it_tells_two_tests_apart():
     suite = "tests.integration.distributed.on_many_ranks."
     names = [("gloo", "test_sum"), ("nccl", "test_sum"), ("nccl", "test_max")]
     tests = [{"suite": suite + module, "test": test} for module, test in names]

@@ -29,11 +29,11 @@ def short_labels(names: list[str], width: int) -> list[str]:
 
 
 def short_test_labels(tests: list[Json], width: int) -> list[str]:
-    """Like `short_labels`. A suite is left out first, unless another has a test of that name."""
+    """Like `short_labels`. A suite is left out, unless another has a test of that name."""
     bare = [full_name(test | {"suite": ""}) for test in tests]
     times = Counter(bare)
     names = [
-        name if times[name] == 1 and len(full_name(test)) > width else full_name(test)
+        name if times[name] == 1 else full_name(test)
         for name, test in zip(bare, tests, strict=True)
     ]
     return short_labels(names, width)
