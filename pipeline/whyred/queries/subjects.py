@@ -17,6 +17,7 @@ from whyred.queries.measurements import MeasurementSeries, measurements_of
 from whyred.queries.paging import DEFAULT_LIMIT, Limit, NextOffset, Offset, Page
 from whyred.queries.question import quoted
 from whyred.queries.ranking import natural_order, tables_by_window
+from whyred.queries.run_list import ListedRun, describe_run
 from whyred.queries.shapes import Count, CountsByWindow, Timestamp
 from whyred.queries.subject_causes import CountsByCause, count_causes, latest_causes
 from whyred.slices import paced
@@ -164,7 +165,7 @@ class CountsInRun(Struct):
     failed: Count
 
 
-class RunOnHost(shapes.RunOutline, kw_only=True):
+class RunOnHost(ListedRun, kw_only=True):
     """A run may span several hosts. Only `on_host` is of this one alone."""
 
     on_host: CountsInRun
@@ -223,7 +224,7 @@ def _find_host(project: Project, name: str) -> Host:
 def _outline_on_host(project: Project, run: Run, host: Host) -> RunOnHost:
     own = [part for part in run.parts if part.host is host]
     counts = CountsInRun(sum(p.results for p in own), sum(len(p.failures) for p in own))
-    return RunOnHost(**asdict(shapes.outline_run(run)), on_host=counts)
+    return RunOnHost(**asdict(describe_run(project, run)), on_host=counts)
 
 
 def _cards_of(project: Project, host: Host) -> list[CountsOnCard]:

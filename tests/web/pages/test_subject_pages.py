@@ -98,6 +98,7 @@ def test_a_plot_shows_what_is_over_the_limit_on_a_scale(page, server):
 def test_a_healthy_host_is_not_given_the_failures_of_the_whole_run(page, server):
     page.goto(f"{server.url}/host?project=shared_run&host=h")
     expect(page.locator(".on-host")).to_have_text("none failed")
+    expect(page.locator("tr:has(.on-host)")).to_contain_text("red on 2 hosts")
     expect(page.locator(".failure, .by-cause")).to_have_count(0)
     page.goto(f"{server.url}/host?project=shared_run&host=bad")
     expect(page.locator(".on-host")).to_have_text("3 failed")
@@ -169,6 +170,17 @@ def test_a_flaky_test_has_counts_by_host_and_cause_and_a_shape_for_each_cause(pa
         ["flaky", "broken", "host", "fleet", "change", "unknown"],
     )
     assert len(set(shapes)) == 6
+
+
+@pytest.mark.parametrize("subject", ["test?test=t0", "host?host=sick-0"])
+def test_the_latest_failures_lead_to_all_of_them(page, server, subject):
+    page.goto(f"{server.url}/{subject}&project=fleet")
+    failed = sum(map(int, page.locator(".by-cause b").all_inner_texts()))
+    expect(page.locator(".failure")).to_have_count(8)
+    expect(page.get_by_text(f"The latest 8 of {failed}")).to_be_visible()
+    page.get_by_role("link", name="All failures").click()
+    expect(page.locator(".failure")).to_have_count(25)
+    expect(page.locator(".pager")).to_contain_text(f"of {failed}")
 
 
 def test_the_whole_drain_list_can_be_seen_and_comes_first_on_a_phone(page, server):
