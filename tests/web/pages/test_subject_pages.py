@@ -61,6 +61,11 @@ def fleet():
                 yield result(**named)
 
 
+def many_measurements():
+    readings = [{"name": f"error_{n}", "value": n, "limit": 100} for n in range(40)]
+    return [result(time=NOW, measurements=readings)]
+
+
 def shared_run():
     return whole_run(*(result(test=name, host="bad", outcome="fail") for name in "abc"), time=NOW)
 
@@ -68,7 +73,7 @@ def shared_run():
 @pytest.fixture(scope="module")
 def server(tmp_path_factory):
     with Server(tmp_path_factory.mktemp("subjects")) as server:
-        for build in (wide, measured, shared_run, fleet):
+        for build in (wide, measured, many_measurements, shared_run, fleet):
             sent = server.post([event | {"project": build.__name__} for event in build()])
             assert (sent.status, sent.json["rejected"]) == (202, [])
         wait_for(lambda: len(server.get("quarantine", project="fleet")["tests"]) == FLAKY)
@@ -95,10 +100,19 @@ def test_a_plot_shows_what_is_over_the_limit_on_a_scale(page, server):
     expect(page.locator("h1")).to_contain_text("r103")
 
 
+def test_all_of_many_measurements_can_be_seen_the_nearest_to_its_limit_first(page, server):
+    page.goto(f"{server.url}/test?project=many_measurements&test=t")
+    expect(page.locator(".gauge").first).to_contain_text("error_39")
+    page.get_by_text("34 more measurements").click()
+    expect(page.locator(".gauge:visible")).to_have_count(40)
+
+
 def test_a_healthy_host_is_not_given_the_failures_of_the_whole_run(page, server):
     page.goto(f"{server.url}/host?project=shared_run&host=h")
     expect(page.locator(".on-host")).to_have_text("none failed")
-    expect(page.locator("tr:has(.on-host)")).to_contain_text("red on 2 hosts")
+    expect(page.locator("tr:has(.on-host)")).to_contain_text(
+        "red with 3 failed attempts on other hosts"
+    )
     expect(page.locator(".failure, .by-cause")).to_have_count(0)
     page.goto(f"{server.url}/host?project=shared_run&host=bad")
     expect(page.locator(".on-host")).to_have_text("3 failed")

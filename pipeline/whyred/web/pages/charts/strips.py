@@ -7,7 +7,6 @@ from whyred.events.finding import Json
 from whyred.queries.ranking import natural_order
 from whyred.web.pages.charts.labels import short_labels
 
-_FEWEST_SLOTS = 30
 _LABEL = 24
 _UNFOLDED, _MOST = 20, 220
 
@@ -33,7 +32,7 @@ class Strips(NamedTuple):
 
 def strips(test: Json, window: str) -> Strips:
     """Lay them out worst first. All share one axis, so a breakage lines up across them."""
-    width = 100 / max(len(test["history"]), _FEWEST_SLOTS)
+    width = 100 / max(len(test["history"]), 1)
     marks = defaultdict(list)
     for age, result in enumerate(test["history"]):
         marks[result["host"]].append((round(100 - (age + 0.5) * width, 3), result))
