@@ -74,3 +74,10 @@ def test_one_huge_error_does_not_flatten_the_others(worst, is_logarithmic):
     assert plot.is_logarithmic == is_logarithmic
     assert [each.is_over for each in plot.points] == [False, False, True]
     assert low.top - 10 > at_limit.top > over.top + 10
+
+
+def test_a_change_has_a_limit_of_its_own_only_where_mainlines_differs():
+    early, mainline, same, raised = readings([(1, 2), (1, 2), (1, 2), (1, 4)])
+    plot = charts.plot([mainline, *(each | {"change": "7"} for each in (early, same, raised))])
+    assert [each.own_limit is not None for each in plot.points] == [False, False, False, True]
+    assert [line.limit for line in plot.lines] == [2]

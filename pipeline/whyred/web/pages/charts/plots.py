@@ -77,6 +77,7 @@ def plot(readings: list[Json]) -> Plot:
             return 0
         return round(100 - min(max(scale.share(number), 0), 1) * (100 - ceiling), 2)
 
+    first = [reading for reading in readings if not reading.get("change")][:1]
     points: list[PlotPoint] = []
     corners, latest = defaultdict[str, list[str]](list), dict[str, Json]()
     for left, error, limit, reading in zip(_lefts(readings), errors, limits, readings, strict=True):
@@ -86,7 +87,7 @@ def plot(readings: list[Json]) -> Plot:
             before = float(latest.get(branch, reading)["limit"])
             corners[branch] += [f"{left},{top(before)}", f"{left},{top(limit)}"]
             latest[branch] = reading
-        elif all(float(each["limit"]) != limit for each in latest.values()):
+        elif all(float(each["limit"]) != limit for each in latest.values() or first):
             own_limit = top(limit)
         is_over = not math.isfinite(error) or (error > 0 and not error <= limit)
         points.append(PlotPoint(left, top(error), is_over, own_limit, reading))
