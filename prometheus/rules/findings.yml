@@ -101,8 +101,8 @@ groups:
         annotations:
           <<: *annotations
           action: >-
-            Drain the host, and check its disk, kernel log and driver. After the repair, run
-            `whyred reset --host HOST`.
+            Check the host's disk, kernel log and driver, and drain it if whyred's overview lists
+            it. After the repair, run `whyred reset --host HOST`.
           runbook_url: '{{ $labels.runbook }}#whyredhostfailing'
 
       - alert: WhyredDeviceFailing
@@ -168,7 +168,7 @@ groups:
         annotations:
           <<: *annotations
           action: >-
-            Fix the test, or take it off the gate with `whyred quarantine add TEST`.
+            Fix the test, or take it off the gate with `whyred quarantine add TEST --reason WHY`.
           runbook_url: '{{ $labels.runbook }}#whyredtestflaky'
 
       - alert: WhyredTestSlow
