@@ -1,4 +1,4 @@
-"""The Grafana files as they stand. tests/end_to_end runs their queries."""
+"""The Grafana files as they stand. Other files run their queries and their tables."""
 
 import json
 import re
@@ -7,12 +7,13 @@ from itertools import combinations, product
 import pytest
 import yaml
 
+from tests.support.grafana import BOARDS
 from tools.dashboards.files import FOLDER, render_all
 from whyred.metrics.catalogue import CATALOGUE
 
-BOARDS = {path.stem: json.loads(path.read_text()) for path in sorted(FOLDER.glob("*.json"))}
 UNITS = {"short", "percentunit", "s", "cps", "reqps", "ops", "Bps", "bytes", "dateTimeFromNow"}
-GRAFANAS_OWN = {"__range", "__rate_interval", "__url_time_range", "__data", "__value", "__all"}
+GRAFANAS_OWN = {"__range", "__range_s", "__interval", "__rate_interval", "__url_time_range"}
+GRAFANAS_OWN |= {"__data", "__field", "__all"}
 
 each_board = pytest.mark.parametrize("board", BOARDS.values(), ids=BOARDS)
 
@@ -36,7 +37,7 @@ def test_it_has_variables_annotations_and_links(board):
     assert "whyred_finding_info" in board["annotations"]["list"][0]["expr"]
     assert board["links"][0]["tags"] == board["tags"] == ["whyred"]
     text = json.dumps(board)
-    assert set(re.findall(r"\$\{?(\w+)", text)) <= {*names, *GRAFANAS_OWN}
+    assert set(re.findall(r"\$\{?(\D\w+)", text)) <= {*names, *GRAFANAS_OWN}
     assert set(re.findall(r"/d/([\w-]+)", text)) <= BOARDS.keys()
 
 

@@ -83,3 +83,12 @@ def test_a_missing_program_skips_with_how_to_get_it_and_fails_in_ci(monkeypatch,
     monkeypatch.setenv("CI", ci)
     with pytest.raises(outcome, match=r"needs absent-server: .*`apt-get install absent`"):
         require("absent-server")
+
+
+def test_missing_libraries_for_node_fail_in_ci_with_how_to_get_them(monkeypatch):
+    require("npm")
+    monkeypatch.setitem(programs.PROGRAMS, "library", programs.Program(npm=("absent@1.0.0",)))
+    monkeypatch.setenv("WHYRED_TEST_NO_INSTALL", "1")
+    monkeypatch.setenv("CI", "true")
+    with pytest.raises(pytest.fail.Exception, match="needs library: let npm install absent@1"):
+        require("library")

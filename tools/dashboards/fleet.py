@@ -2,6 +2,7 @@
 
 from grafana_foundation_sdk.builders.dashboard import Dashboard
 
+from tools.dashboards import errors
 from tools.dashboards.frame import PLATFORM, PROJECT, WINDOW, frame, window_variable
 from tools.dashboards.panels import graph, number
 from tools.dashboards.tables import findings
@@ -41,6 +42,8 @@ def dashboard() -> Dashboard:
         ),
         number("Flaky tests", "Tests that pass and fail on the same code.", _open("test_flaky")),
         findings("Open findings", "All that is wrong now. Click a sentence for its evidence."),
+        errors.ranked(),
+        errors.trend(),
         graph(
             "Failure rate by platform",
             "Failures as a share of the passes and failures in the window.",

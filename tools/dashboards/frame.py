@@ -40,12 +40,19 @@ def frame(
         .tooltip(model.DashboardCursorSync.CROSSHAIR)
         .variables([*_common_variables(), *variables])
         .link(_dashboards_link())
-        .link(_pages_link())
+        .link(_page_link("Evidence pages", "/"))
+        .link(_page_link("Cost", "/cost"))
         .annotation(_FindingsAnnotation(annotated))
     )
     for panel in panels:
         board.with_panel(panel)
     return board
+
+
+def page_url(path: str, **parameters: str) -> str:
+    """The address of one of whyred's pages, for the chosen project."""
+    pairs = "".join(f"&{name}={value}" for name, value in parameters.items())
+    return f"${{server:raw}}{path}?project=${{project:percentencode}}{pairs}"
 
 
 def label_variable(label: str, series: str, description: str) -> build.QueryVariable:
@@ -90,10 +97,9 @@ def _dashboards_link() -> build.DashboardLink:
     return link.tags([TAG]).include_vars(True).keep_time(True)
 
 
-def _pages_link() -> build.DashboardLink:
-    link = build.DashboardLink("Evidence pages").type(model.DashboardLinkType.LINK)
-    url = "${server:raw}/?project=${project:percentencode}"
-    return link.url(url).icon("external link").target_blank(True)
+def _page_link(title: str, path: str) -> build.DashboardLink:
+    link = build.DashboardLink(title).type(model.DashboardLinkType.LINK)
+    return link.url(page_url(path)).icon("external link").target_blank(True)
 
 
 class _PrometheusAnnotation(model.AnnotationQuery):

@@ -10,7 +10,7 @@ from tools.dashboards.frame import (
     label_variable,
     window_variable,
 )
-from tools.dashboards.hosts import EXPECTED, OBSERVED, comparison, excess
+from tools.dashboards.hosts import EXPECTED, OBSERVED, POSITION, card_columns, excess
 from tools.dashboards.panels import graph, number
 from tools.dashboards.tables import findings, page_link, ranking
 
@@ -31,9 +31,9 @@ def dashboard() -> Dashboard:
         findings("Open findings", "About this host and its cards.", _THIS).height(5),
         ranking(
             "Cards",
-            f"{EXPECTED} A result on several cards counts on each.",
-            ("device",),
-            comparison("card", _HOST),
+            f"{EXPECTED} A result on several cards counts on each. {POSITION}",
+            ("position", "device"),
+            card_columns(_HOST),
             links={"device": [page_link("/host", host="${host:percentencode}")]},
         ),
         graph(

@@ -11,6 +11,8 @@ from grafana_foundation_sdk.models import dashboard as model
 
 from tools.dashboards.frame import DATA_SOURCE
 
+TEN_WORST = "The ten are those with the highest peaks in the time range."
+
 Panel = TypeVar("Panel", stat.Panel, table.Panel, timeseries.Panel)
 
 
@@ -22,6 +24,15 @@ def described(panel: Panel, title: str, description: str, width: int, height: in
 def query(expression: str, place: int = 0) -> prometheus.Dataquery:
     target = prometheus.Dataquery().expr(expression).datasource(DATA_SOURCE)
     return target.ref_id(ascii_uppercase[place])
+
+
+def ten_worst(expression: str, labels: str) -> str:
+    """The ten series with the highest peaks in the time range, told apart by `labels`.
+
+    A plain `topk` would choose ten afresh at each step. `@ end()` makes it choose once.
+    """
+    peaks = f"max_over_time(({expression})[$__range:$__interval] @ end())"
+    return f"({expression}) and on ({labels}) topk(10, {peaks})"
 
 
 def thresholds(base: str, steps: Mapping[float, str]) -> build.ThresholdsConfig:

@@ -8,8 +8,11 @@ from grafana_foundation_sdk.builders import common, table
 from grafana_foundation_sdk.models import dashboard as model
 from grafana_foundation_sdk.models.prometheus import PromQueryFormat
 
-from tools.dashboards.frame import ANY_OR_PLATFORM
+from tools.dashboards.frame import ANY_OR_PLATFORM, PROJECT, page_url
 from tools.dashboards.panels import described, query, thresholds
+
+BEYOND_CHANCE = 3  # standard deviations
+COLOURED = {"custom.cellOptions": {"type": "color-background", "mode": "basic"}}
 
 
 class Column(NamedTuple):
@@ -24,9 +27,7 @@ def cell(label: str) -> str:
 
 
 def page_link(path: str, **parameters: str) -> dict[str, object]:
-    pairs = "".join(f"&{name}={value}" for name, value in parameters.items())
-    url = f"${{server:raw}}{path}?project=${{project:percentencode}}{pairs}"
-    return {"title": "Evidence", "url": url, "targetBlank": True}
+    return {"title": "Evidence", "url": page_url(path, **parameters), "targetBlank": True}
 
 
 def host_links(host: str) -> list[dict[str, object]]:
@@ -42,9 +43,13 @@ def ranking(
     columns: Mapping[str, Column],
     *,
     links: Mapping[str, list[dict[str, object]]],
+    looks: Mapping[str, Mapping[str, object]] | None = None,
     width: int = 24,
 ) -> table.Panel:
-    """A row for each set of `labels`, ranked by the first of two or more columns."""
+    """A row for each set of `labels`, ranked by the first of two or more columns.
+
+    `looks` holds further properties of a label or a column.
+    """
     grouping = ", ".join(labels)
     expressions = [f"max by ({grouping}) ({column.expression})" for column in columns.values()]
     panel = _table(title, description, expressions, width)
@@ -55,13 +60,15 @@ def ranking(
         _override(panel, name, {"unit": column.unit, "decimals": column.decimals})
     for label, targets in links.items():
         _override(panel, label, {"links": targets})
-    return _sorted(panel, next(iter(columns)), descending=True)
+    for field, properties in (looks or {}).items():
+        _override(panel, field, properties)
+    return _sorted(panel, next(iter(columns)))
 
 
 def findings(title: str, description: str, selector: str = 'kind!=""') -> table.Panel:
     """Open findings, newest first, each with its sentence."""
     expression = (
-        "max by (id) (whyred_finding_since_timestamp_seconds) * 1000"
+        f"max by (id) (whyred_finding_since_timestamp_seconds{{{PROJECT}}}) * 1000"
         " * on (id) group_left (kind, summary, owner)"
         f" topk by (id) (1, whyred_finding_info{{{ANY_OR_PLATFORM}, {selector}}})"
     )
@@ -72,28 +79,38 @@ def findings(title: str, description: str, selector: str = 'kind!=""') -> table.
     _override(panel, "summary", {"links": [page_link("/finding", id=cell("id"))]})
     _override(panel, "Since", {"unit": "dateTimeFromNow", "custom.width": 140})
     _override(panel, "id", {"custom.hidden": True})
-    return _sorted(panel, "Since", descending=True)
+    return _sorted(panel, "Since")
 
 
 def card_grid(title: str, description: str, expression: str) -> table.Panel:
-    """A row for each host, a column for each card, and colour where the value is high."""
-    corner = "host\\device"  # the name that Grafana gives to the column of row names
-    panel = _table(title, description, [f"max by (host, device) ({expression})"], width=24)
-    _transform(panel, "sortBy", sort=[{"field": "device"}])
+    """A row for each host, the worst first, and a column for each `position` of a card."""
+    panel = _table(title, description, [f"max by (host, position) ({expression})"], width=24)
+    # As text, 10 would sort before 2.
+    as_number = {"targetField": "position", "destinationType": "number"}
+    _transform(panel, "convertFieldType", conversions=[as_number])
+    _transform(panel, "sortBy", sort=[{"field": "position"}])
     _transform(
         panel,
         "groupingToMatrix",
         rowField="host",
-        columnField="device",
+        columnField="position",
         valueField="Value",
         emptyValue="null",
     )
-    background = {"type": "color-background", "mode": "basic"}
-    coloured = {"custom.cellOptions": background, "unit": "short", "decimals": 1}
-    panel.override_by_field_type("number", _properties(coloured))
-    _override(panel, corner, {"links": host_links("${__value.raw:percentencode}")})
-    panel.thresholds(thresholds("transparent", {3: "super-light-orange", 6: "dark-orange"}))
-    return _sorted(panel.height(12).min_width(60), corner, descending=False)
+    _transform(panel, "calculateField", mode="reduceRow", reduce={"reducer": "max"}, alias="Worst")
+    corner = "host\\position"  # the name that Grafana gives to the column of row names
+    _transform(
+        panel, "organize", indexByName={corner: 0, "Worst": 1}, renameByName={corner: "host"}
+    )
+    cells = {**COLOURED, "unit": "short", "decimals": 1}
+    panel.override_by_field_type("number", _properties(cells))
+    _override(panel, "host", {"links": host_links(cell("host")), "custom.width": 220})
+    steps: dict[float, str] = {
+        BEYOND_CHANCE: "super-light-orange",
+        2 * BEYOND_CHANCE: "dark-orange",
+    }
+    panel.thresholds(thresholds("transparent", steps))
+    return _sorted(panel.height(12).min_width(60), "Worst")
 
 
 def _table(title: str, description: str, expressions: Sequence[str], width: int) -> table.Panel:
@@ -108,10 +125,10 @@ def _transform(panel: table.Panel, name: str, **options: object) -> None:
 
 
 def _organize(panel: table.Panel, order: Sequence[str], names: Mapping[str, str]) -> None:
+    """Keep only the fields of `order`, so that a metric's new label adds no column."""
     places = {field: place for place, field in enumerate(order)}
-    _transform(
-        panel, "organize", excludeByName={"Time": True}, indexByName=places, renameByName=names
-    )
+    kept = dict.fromkeys(order, True)
+    _transform(panel, "organize", includeByName=kept, indexByName=places, renameByName=names)
 
 
 def _override(panel: table.Panel, field: str, properties: Mapping[str, object]) -> None:
@@ -122,5 +139,6 @@ def _properties(properties: Mapping[str, object]) -> list[model.DynamicConfigVal
     return [model.DynamicConfigValue(name, value) for name, value in properties.items()]
 
 
-def _sorted(panel: table.Panel, field: str, *, descending: bool) -> table.Panel:
-    return panel.sort_by([common.TableSortByFieldState().display_name(field).desc(descending)])
+def _sorted(panel: table.Panel, field: str) -> table.Panel:
+    """The highest first."""
+    return panel.sort_by([common.TableSortByFieldState().display_name(field).desc(True)])

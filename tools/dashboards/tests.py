@@ -3,7 +3,7 @@
 from grafana_foundation_sdk.builders.dashboard import Dashboard
 
 from tools.dashboards.frame import PROJECT, WINDOW, frame, window_variable
-from tools.dashboards.panels import graph
+from tools.dashboards.panels import TEN_WORST, graph, ten_worst
 from tools.dashboards.tables import Column, cell, findings, page_link, ranking
 
 _FAILURES = f"whyred_test_failures{{{PROJECT}, {WINDOW}}}"
@@ -32,8 +32,8 @@ def dashboard() -> Dashboard:
         ),
         graph(
             "Failures of the ten worst tests",
-            "Failures of any cause in the window, on every platform.",
-            {"{{suite}} {{test}} {{variant}}": f"topk(10, {failures} > 0)"},
+            f"Failures of any cause in the window, on every platform. {TEN_WORST}",
+            {"{{suite}} {{test}} {{variant}}": ten_worst(f"{failures} > 0", ", ".join(_NAME))},
             width=24,
         ),
         findings(

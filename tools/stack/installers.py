@@ -1,4 +1,4 @@
-"""Installing from Debian and from conda-forge. Each raises StackError where it cannot."""
+"""Installing from Debian, conda-forge and npm. Each raises StackError where it cannot."""
 
 import os
 import shutil
@@ -7,6 +7,7 @@ import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import cache
+from hashlib import sha256
 from pathlib import Path
 
 from filelock import FileLock
@@ -48,6 +49,23 @@ def install_from_conda_forge(package: str) -> None:
     print(f"Installing {package} from conda-forge", file=sys.stderr)
     channel = ["--override-channels", "--channel", "conda-forge"]
     _run(client, "create", "--yes", "--prefix", str(conda_prefix(package)), *channel, package)
+
+
+def npm_modules(packages: Sequence[str]) -> Path:
+    """The folder for NODE_PATH. Other versions get another."""
+    return CACHE / "npm" / sha256(" ".join(packages).encode()).hexdigest()[:12] / "node_modules"
+
+
+def install_from_npm(npm: Path, packages: Sequence[str]) -> None:
+    print(f"Installing {', '.join(packages)} from npm", file=sys.stderr)
+    folder = npm_modules(packages).parent
+    unfinished = folder.with_suffix(".part")
+    for each in (folder, unfinished):
+        shutil.rmtree(each, ignore_errors=True)
+    unfinished.mkdir(parents=True)
+    options = ["--ignore-scripts", "--no-save", "--no-package-lock", "--no-audit", "--no-fund"]
+    _run(str(npm), "install", "--prefix", str(unfinished), *options, *packages)
+    unfinished.rename(folder)
 
 
 @cache

@@ -14,10 +14,14 @@ class MissingProgramError(StackError):
 
 
 class Program(NamedTuple):
-    """`paths` are other names on PATH, or whole paths. `conda` is a package on conda-forge."""
+    """`paths` are other names on PATH, or whole paths. `conda` is a package on conda-forge.
+
+    `npm` holds libraries for Node, which are found as the folder that holds them.
+    """
 
     debian: tuple[str, ...] = ()
     conda: str = ""
+    npm: tuple[str, ...] = ()
     paths: tuple[str, ...] = ()
     # Only tests marked `long` need it, and they install it themselves.
     is_large: bool = False
@@ -53,6 +57,9 @@ PROGRAMS = {
     "torchrun": Program(conda="pytorch-cpu", is_large=True),
     "python3.9": Program(conda="python=3.9"),
     "npm": Program(("npm",)),
+    "node": Program(("nodejs",), paths=("nodejs",)),
+    # Later versions of jsdom need a newer Node than Debian 12 has.
+    "grafana-data": Program(npm=("@grafana/data@11.6.14", "jsdom@22.1.0")),
     "gitea": Program(conda="gitea"),
     "etcd": Program(conda="etcd"),
     "kube-apiserver": Program(conda="kubernetes-server"),
@@ -63,6 +70,9 @@ PROGRAMS = {
 
 def find(name: str) -> Path | None:
     program = PROGRAMS[name]
+    if program.npm:
+        modules = installers.npm_modules(program.npm)
+        return modules if modules.exists() else None
     for candidate in (name, *program.paths):
         if Path(candidate).is_absolute() and Path(candidate).exists():
             return Path(candidate)
@@ -78,22 +88,28 @@ def require(name: str) -> Path:
     if found := find(name):
         return found
     program = PROGRAMS[name]
+    # Before the lock, which installing npm takes too.
+    npm = require("npm") if program.npm else None
     with installers.one_at_a_time():
-        problem = None if find(name) else _install(program)
+        problem = None if find(name) else _install(program, npm)
     if found := find(name):
         return found
-    if program.conda:
-        advice = f"install conda-forge's {program.conda}"
+    if program.npm:
+        advice = f"let npm install {' '.join(program.npm)}"
+    elif program.conda:
+        advice = f"put it on PATH, or install conda-forge's {program.conda}"
     else:
-        advice = f"run `apt-get install {' '.join(program.debian)}`"
-    raise MissingProgramError(f"needs {name}: put it on PATH, or {advice} ({problem})")
+        advice = f"put it on PATH, or run `apt-get install {' '.join(program.debian)}`"
+    raise MissingProgramError(f"needs {name}: {advice} ({problem})")
 
 
-def _install(program: Program) -> str:
+def _install(program: Program, npm: Path | None) -> str:
     if os.environ.get("WHYRED_TEST_NO_INSTALL"):
         return "WHYRED_TEST_NO_INSTALL is set"
     try:
-        if program.conda:
+        if npm:
+            installers.install_from_npm(npm, program.npm)
+        elif program.conda:
             installers.install_from_conda_forge(program.conda)
         else:
             installers.install_from_debian(program.debian)
