@@ -18,7 +18,7 @@ _ERROR_NOISE = 0.02
 _RERUN_AFTER = (2 * MINUTE, 25 * MINUTE)
 
 
-class _Request(NamedTuple):
+class _AskedRun(NamedTuple):
     """A run that is asked for at `time`."""
 
     time: float
@@ -51,7 +51,7 @@ class Fleet:
     def play(self, commits: Iterable[Revision]) -> Iterator[Event]:
         """Every event in time order, for commits that come in time order."""
         waiting: list[tuple[float, int, Event]] = []
-        again: list[_Request] = []
+        again: list[_AskedRun] = []
         serial = count()
         for request in self._requests(commits, again):
             while waiting and waiting[0][0] < self.origin + request.time:
@@ -64,17 +64,17 @@ class Fleet:
                 heapq.heappush(again, request._replace(time=noticed, job_attempt=2))
         yield from (event for _, _, event in sorted(waiting))
 
-    def _requests(self, commits: Iterable[Revision], again: list[_Request]) -> Iterator[_Request]:
+    def _requests(self, commits: Iterable[Revision], again: list[_AskedRun]) -> Iterator[_AskedRun]:
         """Yield each commit's runs, and those of the heap `again` as their time comes."""
         platforms = sorted({machine.platform for machine in self.machines})
         for commit in commits:
             while again and again[0].time <= commit.time:
                 yield heapq.heappop(again)
-            yield from (_Request(commit.time, platform, commit) for platform in platforms)
+            yield from (_AskedRun(commit.time, platform, commit) for platform in platforms)
         while again:
             yield heapq.heappop(again)
 
-    def _is_run_again(self, request: _Request, attempts: list[Attempt]) -> bool:
+    def _is_run_again(self, request: _AskedRun, attempts: list[Attempt]) -> bool:
         if not self.reruns or request.job_attempt > 1:
             return False
         last_tries = {attempt.test: attempt for attempt in attempts}.values()
@@ -88,7 +88,7 @@ class Fleet:
         idle = [machine for machine in others[:1] if self._free_at[machine] <= time]
         return self.rng.choice([first, *idle])
 
-    def _run(self, request: _Request, machine: Machine) -> list[Attempt]:
+    def _run(self, request: _AskedRun, machine: Machine) -> list[Attempt]:
         tests = self.rng.sample(self.tests, len(self.tests)) if self.shuffled else self.tests
         start = max(request.time, self._free_at[machine])
         attempts: list[Attempt] = []
@@ -119,7 +119,7 @@ class Fleet:
         tests: Sequence[SimulatedTest],
         machine: Machine,
         card: int,
-        request: _Request,
+        request: _AskedRun,
         time: float,
     ) -> list[Attempt]:
         done: list[Attempt] = []
