@@ -1,6 +1,5 @@
 """`whyred export`."""
 
-import tempfile
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
@@ -9,8 +8,9 @@ import click
 
 from whyred.cli import overruling
 from whyred.cli.known_project import known_project
+from whyred.cli.output import replacing
 from whyred.control.days import KEPT_DAYS
-from whyred.events.errors import UnavailableError, WhyredError
+from whyred.events.errors import UnavailableError
 from whyred.events.finding import Json
 from whyred.printing import tables
 from whyred.printing.wording import counted
@@ -49,14 +49,8 @@ def command(server: str, project: str | None, file: Path, only: str | None, days
     }
     wanted = [part for name, part in parts.items() if only in (None, name)]
     columns = {name: kind for own, _ in wanted for name, kind in own.items()}
-    try:
-        # An export that is cut short leaves the old file as it was.
-        with tempfile.TemporaryDirectory(dir=file.parent) as folder:
-            draft = Path(folder, file.name)
-            write(draft, columns, (page for _, pages in wanted for page in pages()))
-            draft.replace(file)
-    except OSError as error:
-        raise WhyredError(f"{file}: {error.strerror or error}") from None
+    with replacing(file) as draft:
+        write(draft, columns, (page for _, pages in wanted for page in pages()))
     written = " and ".join(counted(rows, noun) for noun, rows in export.rows.items())
     click.echo(f"Wrote {written} to {click.format_filename(file)}.", err=True)
 

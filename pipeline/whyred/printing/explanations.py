@@ -69,10 +69,11 @@ def explain_report(report: Json) -> Document:
     ]
     sections.append(finding_section("Closed since", closed, pages, with_project=several))
     sections.append(_unexplained_section(report["failures"]))
+    unread = [wording.unread_input(report["rejected"])] if report.get("unreadable") else []
     return Document(
         title=counted(len(still_open), "open finding") if still_open else "No open findings",
-        tone="bad" if still_open else "doubtful" if report["failures"] else "good",
-        lines=[],
+        tone="bad" if still_open else "doubtful" if report["failures"] or unread else "good",
+        lines=unread,
         sections=sections,
         closing=_report_totals(report),
     )

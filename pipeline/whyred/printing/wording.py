@@ -48,6 +48,11 @@ CAUSE_TITLES = {
     "broken": "Already broken",
     "flaky": "Known to be flaky",
 }
+_STATUSES = {
+    "quarantined": "In quarantine",
+    "replaced": "Run again later",
+    "retried": "Passed on a retry",
+}
 _ADVICE = {"pass": "Safe to go on.", "rerun": "Run it again.", "fail": "It needs a look."}
 
 
@@ -118,8 +123,22 @@ def gravest_first(causes: Iterable[str]) -> list[str]:
 
 
 def advice(gate: Json) -> str:
-    action = "Wait for it to end." if gate.get("waiting") else _ADVICE.get(gate["decision"], "")
+    action = _ADVICE.get(gate["decision"], "")
+    if gate.get("waiting"):
+        action = "Wait for it to end."
+    elif gate.get("fails_again"):
+        action = "Only a complete run passes the gate, and what is broken will fail in it too."
     return f"{gate['reason']} {action}".strip()
+
+
+def headline(answer: Json) -> str:
+    """Say a run's or a change's state and cause, as in "Red: already broken"."""
+    cause = f": {cause_title(answer['cause']).lower()}" if answer["cause"] else ""
+    return f"{answer['state'].capitalize()}{cause}"
+
+
+def failure_status(status: str) -> str:
+    return _STATUSES.get(status) or label(status)
 
 
 def by_area(findings: Iterable[Json]) -> dict[str, list[Json]]:
@@ -168,6 +187,14 @@ def tally(outcomes: Mapping[str, int]) -> str:
     total = counted(sum(outcomes.values()), "result")
     parts = [f"{outcomes[name]:,} {name}" for name in OUTCOMES if outcomes.get(name)]
     return f"{total}: {', '.join(parts)}" if parts else total
+
+
+def unread_input(rejected: int) -> str:
+    records = f" ({counted(rejected, 'record')} rejected)" if rejected else ""
+    return (
+        f"Some of the input could not be read{records}, so failures may be missing. "
+        "The command's error output names each place."
+    )
 
 
 def minute(time: str) -> str:

@@ -14,12 +14,14 @@ from whyred.events.finding import Cause
 from whyred.events.model import UNTRUSTED
 from whyred.events.times import DAY
 from whyred.queries.cost import Days, first_of
+from whyred.queries.failure_groups import describe_in_run
 from whyred.queries.filtering import is_on_host, search_page
 from whyred.queries.gate import Assessment
+from whyred.queries.neighbours import MOST_WITH_NEIGHBOURS, Neighbours, WithNeighbours
 from whyred.queries.paging import DEFAULT_LIMIT, LARGEST_LIMIT, Limit
 from whyred.queries.question import quoted
 from whyred.queries.ranking import choose_window
-from whyred.queries.shapes import Count, ExplainedFailure, describe_failure
+from whyred.queries.shapes import Count, ExplainedFailure
 from whyred.slices import paced
 from whyred.stages.project import Project
 from whyred.store.arrays import Array, distinct
@@ -63,10 +65,12 @@ def list_failures(
     device: str = "",
     run: str = "",
     change: str = "",
+    commit: Annotated[str, Meta(description="What was tested, or what was pushed.")] = "",
     signature: str = "",
     cause: Literal["any", Cause] = "any",
     window: Annotated[str, Meta(description="A window's name. By default, all.")] = "",
     days: Days = KEPT_DAYS,
+    neighbours: WithNeighbours = "false",
     order: Literal["newest", "oldest"] = "newest",
     start: Annotated[str, Meta(description="A page's `next_start` or `previous_start`.")] = "",
     limit: Limit = DEFAULT_LIMIT,
@@ -75,9 +79,10 @@ def list_failures(
     since: float = first_of(int(project.clock // DAY), days) * DAY
     if window:
         since = max(since, choose_window(project, window).start(project.clock))
-    wanted = _Filter(suite, test, variant, host, device, run, change, signature, since)
+    wanted = _Filter(suite, test, variant, host, device, run, change, commit, signature, since)
     found = _Ordered(project, wanted, is_newest_first=order == "newest")
-    first, limit = found.place_of(start), min(limit, LARGEST_LIMIT)
+    first, with_neighbours = found.place_of(start), neighbours == "true"
+    limit = min(limit, MOST_WITH_NEIGHBOURS if with_neighbours else LARGEST_LIMIT)
 
     def has_cause(place: int) -> bool:
         return cause == "any" or project.judge.explain(found[place]).cause == cause
@@ -87,9 +92,9 @@ def list_failures(
         total=len(found),
         offset=first,
         searched=page.searched,
-        previous_start=found.start_at(page.previous),
+        previous_start="" if page.previous == 0 else found.start_at(page.previous),
         next_start=found.start_at(page.next),
-        failures=list(_describe(project, [found[place] for place in page.places])),
+        failures=list(_describe(project, [found[p] for p in page.places], with_neighbours)),
     )
 
 
@@ -101,6 +106,7 @@ class _Filter(NamedTuple):
     device: str
     run: str
     change: str
+    commit: str
     signature: str
     since: float
 
@@ -112,7 +118,7 @@ class _Filter(NamedTuple):
             fits &= rows["error"] == index.numbers.get(self.signature, len(index.numbers))
         if self.suite or self.test or self.variant:
             fits &= np.isin(rows["test"], self._tests(store, distinct(rows["test"][fits])))
-        if self.host or self.run or self.change:
+        if self.host or self.run or self.change or self.commit:
             parts = paced(distinct(rows["part"][fits]).tolist())
             fits &= np.isin(rows["part"], [p for p in parts if self._fits(store, store.parts[p])])
         places = np.flatnonzero(fits)
@@ -137,6 +143,7 @@ class _Filter(NamedTuple):
             is_on_host(store, part, self.host)
             and self.run in ("", part.run.name, part.run.name.removeprefix(UNTRUSTED))
             and self.change in ("", part.change_name)
+            and (part.commit.startswith(self.commit) or part.head.startswith(self.commit))
         )
 
 
@@ -181,12 +188,14 @@ class _Ordered:
         return int(min(first + int(found[2]), end))
 
 
-def _describe(project: Project, failures: list[Failure]) -> Iterator[ListedFailure]:
-    runs = {each.part.run for each in failures}
-    retried = {failure for run in paced(runs) for failure in Assessment(project, run).retried}
+def _describe(
+    project: Project, failures: list[Failure], with_neighbours: bool
+) -> Iterator[ListedFailure]:
+    runs = {run: Assessment(project, run) for run in paced({each.part.run for each in failures})}
+    neighbours = {run.store: Neighbours(run.store) for run in runs.values() if with_neighbours}
     for failure in failures:
-        described, part = describe_failure(failure, project.judge.explain(failure)), failure.part
-        described.passed_on_retry = failure in retried
+        run, part = runs[failure.part.run], failure.part
+        described = describe_in_run(run, failure, neighbours.get(run.store))
         yield ListedFailure(
             **asdict(described),
             job=part.job,

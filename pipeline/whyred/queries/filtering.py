@@ -27,22 +27,24 @@ def search_page(
     The search stops once its places have cost `SEARCH_BUDGET`, so the page may be short.
     """
 
-    def take(places: range) -> tuple[list[int], int]:
+    def take(places: range, most: int) -> tuple[list[int], int]:
         taken, searched, spent = list[int](), 0, 0
         for place in places:
-            if len(taken) == limit or spent >= SEARCH_BUDGET:
+            if len(taken) == most or spent >= SEARCH_BUDGET:
                 break
             searched, spent = searched + 1, spent + cost(place)
             if fits(place):
                 taken.append(place)
         return taken, searched
 
-    places, searched = take(range(first, total))
+    places, searched = take(range(first, total), limit)
+    # One more is taken on the way back, since the page before starts just after that one.
     before = min(first, total)
+    earlier, back = take(range(before - 1, -1, -1), limit + 1)
     return SearchedPage(
         places,
         searched,
-        previous=before - take(range(before - 1, -1, -1))[1] if first else None,
+        previous=before - back + (len(earlier) > limit) if first else None,
         next=first + searched if first + searched < total else None,
     )
 

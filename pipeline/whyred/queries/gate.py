@@ -1,8 +1,8 @@
 """Whether a run lets its code through. It never does for code that was not tested."""
 
 from collections import Counter
-from collections.abc import Container
-from functools import cached_property
+from collections.abc import Container, Iterable
+from functools import cache, cached_property
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -26,6 +26,12 @@ DECISIONS: tuple[Decision, ...] = ("pass", "rerun", "fail")
 
 _TESTS_SAMPLED = 16
 _ERROR = OUTCOMES.index("error")
+_BLAME: dict[Cause, str] = {
+    "change": "The change is to blame for {}.",
+    "unknown": "Nothing known explains {}.",
+    "fleet": "An outage of the fleet explains {}.",
+    "host": "A failing machine explains {}.",
+}
 
 
 class Gate(NamedTuple):
@@ -33,6 +39,10 @@ class Gate(NamedTuple):
     reason: str
     waiting: bool = False
     """The answer may yet change, with nothing run again."""
+    fails_again: bool = False
+    """It is held back only for not having ended well, and a broken test failed in it."""
+    blames: Cause | None = None
+    """The cause whose failures `reason` counts."""
 
 
 class Assessment:
@@ -43,6 +53,7 @@ class Assessment:
         self.rows = {part: self.store.rows_of_part(part) for part in run.parts}
         failures = (failure for part in run.parts for failure in part.failures)
         self.failures = sorted(failures, key=lambda failure: failure.time)
+        self.verdict = cache(project.judge.explain)
         self.retried = passed_on_retry(self.rows)
         self.standing = [failure for failure in self.failures if failure not in self.retried]
 
@@ -50,13 +61,16 @@ class Assessment:
         """Leave out failures whose tests a later attempt ran. It comes before any conclusion."""
         self.standing = [failure for failure in self.standing if failure not in replaced]
 
+    def stands(self, failure: Failure) -> bool:
+        return failure in self._standing_set
+
     @cached_property
     def _standing_set(self) -> set[Failure]:
         return set(self.standing)
 
     @cached_property
     def verdicts(self) -> dict[Failure, Verdict]:
-        return {failure: self._project.judge.explain(failure) for failure in self.failures}
+        return {failure: self.verdict(failure) for failure in self.failures}
 
     @cached_property
     def waits(self) -> dict[Failure, Failure]:
@@ -81,7 +95,7 @@ class Assessment:
         return {failure: rule for failure, rule in rules if rule}
 
     @cached_property
-    def _counted(self) -> Counter[str]:
+    def counted(self) -> Counter[str]:
         """The causes of the failures that stand, and that no person has excused."""
         counted = (each for each in self.standing if each not in self.quarantined)
         return Counter(self.verdicts[failure].cause for failure in counted)
@@ -104,23 +118,30 @@ class Assessment:
     @cached_property
     def gate(self) -> Gate:
         """A fault that another run would only repeat comes before any reason to run again."""
-        objections = self._unjudged, self._blamed, self._kept_out, self._hidden, self._new_flake
-        if objection := next(filter(None, (each() for each in objections)), ""):
+        if objection := self._unjudged():
             return Gate("fail", objection)
-        if self.is_running:
-            return Gate("rerun", self._machines() or "It is still running.", waiting=True)
-        if objection := self._machines() or self._unfinished() or self._kept_waiting("flaky"):
+        if blaming := self._blaming("fail", "change", "unknown"):
+            return blaming
+        if objection := self._kept_out() or self._hidden() or self._new_flake():
+            return Gate("fail", objection)
+        if machines := self._machines():
+            return machines._replace(waiting=self.is_running)
+        if objection := "It is still running." if self.is_running else self._unfinished():
+            if self.standing:
+                objection = f"{excuse([self])} {objection}"
+            return Gate("rerun", objection, self.is_running, self.counted["broken"] > 0)
+        if objection := self._kept_waiting("flaky"):
             return Gate("rerun", objection)
         if objection := self._untested():
             return Gate("fail", objection)
-        if self.standing:
-            kinds = " or ".join(cause for cause in EXCUSES if self._counted[cause])
-            excuses = [f"already known to be {kinds}"] if kinds else []
-            excuses += ["in quarantine"] if self._counted.total() < len(self.standing) else []
-            return Gate("pass", f"Only tests {' or '.join(excuses)} failed.")
-        if self.retried:
-            return Gate("pass", "Every test that failed passed on a retry.")
-        return Gate("pass", "No test failed.")
+        return Gate("pass", excuse([self]))
+
+    def blamed_on(self, cause: Cause) -> int:
+        """Count the failures that the gate holds against the run for this cause."""
+        if cause != "unknown":
+            return self.counted[cause]
+        known = ("change", *EXCUSES, *WORTH_A_RERUN)
+        return sum(n for each, n in self.counted.items() if each not in known) - self._lost_jobs
 
     @property
     def is_running(self) -> bool:
@@ -153,12 +174,6 @@ class Assessment:
         if not has_history and not any(self._is_known(self.store.tests[t], part) for t in tests):
             return []
         return [each for each in new if self.verdicts[each].cause not in WORTH_A_RERUN]
-
-    def gravest_cause(self, failures: list[Failure]) -> Cause | None:
-        """Return the cause that these go by. One in quarantine counts only if all of them are."""
-        counted = [each for each in failures if each not in self.quarantined] or failures
-        causes = {self._project.judge.explain(each).cause for each in counted}
-        return gravest(causes) if causes else None
 
     def priority(self, failure: Failure) -> tuple[bool, bool, int]:
         """Return a sort key that puts first what the run's author must look at."""
@@ -200,12 +215,11 @@ class Assessment:
             return f"The judge has an internal error, so it cannot excuse {failures}."
         return ""
 
-    def _blamed(self) -> str:
-        if blamed := self._counted["change"]:
-            return f"The change is to blame for {_failures(blamed)}."
-        unexplained = sum(n for c, n in self._counted.items() if c not in EXCUSES + WORTH_A_RERUN)
-        unexplained -= self._lost_jobs
-        return f"Nothing known explains {_failures(unexplained)}." if unexplained else ""
+    def _blaming(self, decision: Decision, *causes: Cause) -> Gate | None:
+        for cause in causes:
+            if count := self.blamed_on(cause):
+                return Gate(decision, blame(cause, count), blames=cause)
+        return None
 
     @cached_property
     def _lost_jobs(self) -> int:
@@ -244,14 +258,12 @@ class Assessment:
                 return f"Ranks waited for the {cause} test {name}, so later tests were not tried."
         return ""
 
-    def _machines(self) -> str:
-        if blamed := self._counted["fleet"]:
-            return f"An outage of the fleet explains {_failures(blamed)}."
-        if blamed := self._counted["host"]:
-            return f"A failing machine explains {_failures(blamed)}."
-        if self._lost_jobs:
-            return "The job failed outside any test, and a machine is the likeliest cause."
-        return ""
+    def _machines(self) -> Gate | None:
+        blaming = self._blaming("rerun", "fleet", "host")
+        if self._lost_jobs and not blaming:
+            reason = "The job failed outside any test, and a machine is the likeliest cause."
+            return Gate("rerun", reason)
+        return blaming
 
     def _unfinished(self) -> str:
         run = self.run
@@ -270,6 +282,32 @@ class Assessment:
         if not any(rows.passed.any() for rows in self.rows.values()):
             return "No test passed, so nothing shows that the code works."
         return ""
+
+
+def blame(cause: Cause, count: int) -> str:
+    return _BLAME[cause].format(_failures(count))
+
+
+def excuse(runs: list[Assessment]) -> str:
+    """Say why nothing that failed in these runs counts against the code."""
+    if standing := sum(len(run.standing) for run in runs):
+        counted = sum((run.counted for run in runs), Counter[str]())
+        kinds = " or ".join(cause for cause in EXCUSES if counted[cause])
+        excuses = [f"already known to be {kinds}"] if kinds else []
+        excuses += ["in quarantine"] if counted.total() < standing else []
+        return f"Only tests {' or '.join(excuses)} failed."
+    if any(run.failures for run in runs):
+        return "Every test that failed passed on a retry."
+    return "No test failed."
+
+
+def gravest_cause(failures: Iterable[tuple[Assessment, Failure]]) -> Cause | None:
+    """Return the cause that these go by. One in quarantine counts only if all of them are."""
+    causes: dict[bool, set[Cause]] = {False: set(), True: set()}
+    for run, failure in failures:
+        causes[failure in run.quarantined].add(run.verdict(failure).cause)
+    found = causes[False] or causes[True]
+    return gravest(found) if found else None
 
 
 def _failures(count: int) -> str:

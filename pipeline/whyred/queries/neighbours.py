@@ -1,8 +1,10 @@
 """What ran just before a failure on its card, and beside it on its host."""
 
 from functools import cache
+from typing import Annotated, Literal
 
 import numpy as np
+from msgspec import Meta
 
 from whyred.events.times import HOUR
 from whyred.queries.shapes import AttemptOutline, describe_results
@@ -10,6 +12,11 @@ from whyred.store.entities import Failure, Slot
 from whyred.store.results import ResultStore
 from whyred.store.rows import Rows
 
+MOST_WITH_NEIGHBOURS = 50
+WithNeighbours = Annotated[
+    Literal["false", "true"],
+    Meta(description=f"Add `before` and `beside`, to pages of {MOST_WITH_NEIGHBOURS} at most."),
+]
 _BEFORE = 5
 _BESIDE = 8
 _REACH = HOUR

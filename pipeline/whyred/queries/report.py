@@ -43,9 +43,10 @@ class ReplayReport(Struct, omit_defaults=True):
     findings: list[PublicFinding]
     failures: list[ReplayedFailure]
     judge_errors: list[ReplayError] = []
+    unreadable: bool = False
 
 
-def describe_replay(replay: Replay, rejected: int) -> ReplayReport:
+def describe_replay(replay: Replay, rejected: int, *, unreadable: bool = False) -> ReplayReport:
     totals = [project.totals for project in replay.projects.values()]
     outcomes: Counter[str] = Counter()
     for each in totals:
@@ -55,6 +56,7 @@ def describe_replay(replay: Replay, rejected: int) -> ReplayReport:
         results=sum(each.results for each in totals),
         duplicates=sum(each.duplicates for each in totals),
         rejected=rejected,
+        unreadable=unreadable,
         outcomes=dict(outcomes),
         findings=[describe_finding(finding) for finding in replay.findings],
         failures=[

@@ -13,7 +13,7 @@ from whyred.events.finding import Cause
 from whyred.judge.stats import even_sample
 from whyred.queries import shapes
 from whyred.queries.filtering import SEARCH_BUDGET, is_on_host, search_page
-from whyred.queries.gate import Assessment, RunState
+from whyred.queries.gate import Assessment, RunState, gravest_cause
 from whyred.queries.paging import DEFAULT_LIMIT, LARGEST_LIMIT, Limit, NextOffset, Offset
 from whyred.queries.shapes import Count
 from whyred.slices import paced
@@ -31,7 +31,7 @@ _COST_OF_A_RUN = 5
 class ListedRun(shapes.RunOutline):
     state: RunState
     standing: Annotated[Count, Meta(description="Failures that did not pass on a retry.")]
-    cause: Annotated[str | None, Meta(description="The gravest cause of those, if there are any.")]
+    cause: shapes.GravestCause
     sampled: Annotated[
         bool, Meta(description=f"Whether `cause` is that of only {MOST_EXPLAINED} of them.")
     ]
@@ -46,7 +46,7 @@ def describe_run(project: Project, run: Run) -> ListedRun:
         **asdict(shapes.outline_run(run)),
         state=assessment.state,
         standing=len(standing),
-        cause=assessment.gravest_cause(_sample(standing)),
+        cause=gravest_cause((assessment, failure) for failure in _sample(standing)),
         sampled=len(standing) > MOST_EXPLAINED,
         reason="" if standing else assessment.gate.reason,
     )

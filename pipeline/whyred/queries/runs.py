@@ -1,6 +1,6 @@
 """One run, with the cause of each failure."""
 
-from typing import Annotated, Literal
+from typing import Annotated
 
 from msgspec import Meta, Struct
 
@@ -10,30 +10,35 @@ from whyred.events.model import UNTRUSTED
 from whyred.events.outcomes import JOB_TEST
 from whyred.judge.policy import WORTH_A_RETRY
 from whyred.queries import shapes
-from whyred.queries.gate import Assessment, Decision, RunState
-from whyred.queries.neighbours import Neighbours
+from whyred.queries.failure_groups import (
+    Grouped,
+    Groups,
+    GroupsOffset,
+    describe_in_run,
+    group_failures,
+)
+from whyred.queries.gate import Assessment, Decision, Gate, RunState, gravest_cause
+from whyred.queries.neighbours import MOST_WITH_NEIGHBOURS, Neighbours, WithNeighbours
 from whyred.queries.paging import Limit, NextOffset, Offset, Page
 from whyred.queries.question import quoted
 from whyred.queries.shapes import Count, schema_name
 from whyred.stages.project import Project
 
-_MOST_WITH_NEIGHBOURS = 50
-_WithNeighbours = Annotated[
-    Literal["false", "true"],
-    Meta(
-        description=f"Add `before` and `beside`, to pages of {_MOST_WITH_NEIGHBOURS} failures "
-        "at most."
-    ),
-]
-
 
 @schema_name("Gate")
-class GateDecision(Struct):
+class GateDecision(Struct, omit_defaults=True):
     """Whether the code may go on, should be tested again, or is at fault."""
 
     decision: Decision
     reason: str
     waiting: Annotated[bool, Meta(description="A run is still going, so `rerun` means wait.")]
+    fails_again: Annotated[
+        bool, Meta(description="A run did not end well, and its broken test would fail again.")
+    ] = False
+
+
+def describe_gate(gate: Gate) -> GateDecision:
+    return GateDecision(gate.decision, gate.reason, gate.waiting, gate.fails_again)
 
 
 class TestToRetry(Struct):
@@ -55,6 +60,7 @@ class RunDetail(shapes.RunOutline):
         bool, Meta(description="It has ended, well or badly, and all that it sent has been judged.")
     ]
     state: RunState
+    cause: shapes.GravestCause
     gate: GateDecision
     outcomes: shapes.ByOutcome
     causes: Annotated[
@@ -67,15 +73,18 @@ class RunDetail(shapes.RunOutline):
     offset: Count
     next_offset: NextOffset
     failures: list[shapes.ExplainedFailure]
+    grouped: Grouped = None
 
 
 def get_run(
     project: Project,
     *,
     run: str,
-    neighbours: _WithNeighbours = "false",
+    neighbours: WithNeighbours = "false",
     limit: Limit = COUNT,
     offset: Offset = 0,
+    groups: Groups = 0,
+    groups_offset: GroupsOffset = 0,
 ) -> RunDetail:
     """A run, and the cause of each failure as known now. Without `limit`, every failure."""
     found = project.store.runs.get(run)
@@ -83,24 +92,21 @@ def get_run(
     if not found:
         raise NotFoundError(f"no window has the run {quoted(run)}")
     with_neighbours = neighbours == "true"
-    page = Page(offset, min(limit, _MOST_WITH_NEIGHBOURS) if with_neighbours else limit)
+    page = Page(offset, min(limit, MOST_WITH_NEIGHBOURS) if with_neighbours else limit)
     assessment = Assessment(project, found)
-    return describe_assessment(project, assessment, page, with_neighbours=with_neighbours)
+    detail = describe_assessment(project, assessment, page, with_neighbours=with_neighbours)
+    if groups:
+        page = Page(groups_offset, groups)
+        detail.grouped = group_failures([assessment], page, with_neighbours=with_neighbours)
+    return detail
 
 
 def describe_assessment(
     project: Project, assessment: Assessment, page: Page, *, with_neighbours: bool = False
 ) -> RunDetail:
-    neighbours, failures = Neighbours(assessment.store), []
-    standing = set(assessment.standing)
-    for failure in sorted(assessment.failures, key=assessment.priority)[page.span]:
-        described = shapes.describe_failure(failure, assessment.verdicts[failure])
-        described.passed_on_retry = failure not in standing
-        if rule := assessment.quarantined.get(failure):
-            described.quarantined = shapes.note_on(rule)
-        if with_neighbours:
-            described.before, described.beside = neighbours.before_and_beside(failure)
-        failures.append(described)
+    neighbours = Neighbours(assessment.store) if with_neighbours else None
+    shown = sorted(assessment.failures, key=assessment.priority)[page.span]
+    failures = [describe_in_run(assessment, failure, neighbours) for failure in shown]
     cited = {verdict.finding for verdict in assessment.verdicts.values()}
     known = project.findings.by_id
     outline = shapes.outline_run(assessment.run)
@@ -114,7 +120,8 @@ def describe_assessment(
         expected=assessment.run.expected,
         settled=assessment.run.settled,
         state=assessment.state,
-        gate=GateDecision(*assessment.gate),
+        cause=gravest_cause((assessment, failure) for failure in assessment.standing),
+        gate=describe_gate(assessment.gate),
         outcomes=assessment.outcomes,
         causes=dict(assessment.causes.most_common()),
         retry=_worth_a_retry(assessment),

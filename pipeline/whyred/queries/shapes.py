@@ -25,6 +25,9 @@ T = TypeVar("T", bound=type)
 Count = Annotated[int, Meta(ge=0)]
 Timestamp = Annotated[str, Meta(extra_json_schema={"format": "date-time"})]
 ByOutcome = Annotated[dict[str, Count], Meta(description="By outcome, without the zeros.")]
+GravestCause = Annotated[
+    str | None, Meta(description="The gravest among the failures that no retry passed, if any.")
+]
 ChangeName = Annotated[
     str, Meta(description="The change, or a branch that is not mainline. Empty on mainline.")
 ]
@@ -204,7 +207,7 @@ def describe_results(store: ResultStore, rows: Rows) -> list[AttemptOutline]:
 
 @schema_name("Failure")
 class ExplainedFailure(_AttemptFields):
-    """One failed attempt, with its cause as known now. Only a run's has the optional keys."""
+    """One failed attempt, with its cause as known now. Its run tells the optional keys."""
 
     id: Annotated[str | None, Meta(description="The producer's own label.")]
     selector: Annotated[str, Meta(description="What its runner takes to run just this test.")]

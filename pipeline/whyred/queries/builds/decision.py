@@ -8,7 +8,7 @@ from whyred.events.times import DAY, HOUR, span_seconds
 from whyred.queries.builds.attempts import deciding_runs, has_unnamed_legs
 from whyred.queries.builds.expected import JobKey
 from whyred.queries.builds.job_gate import Hold
-from whyred.queries.gate import DECISIONS, Assessment, Gate
+from whyred.queries.gate import DECISIONS, Assessment, Gate, blame, excuse
 from whyred.queries.shapes import finish_time
 from whyred.stages.project import Project
 from whyred.store.entities import Run
@@ -43,10 +43,13 @@ def decide(
     worst = min(deciding, key=_worst_first_key)
     gate, states = worst.gate, {each.state for each in deciding}
     if len(deciding) > 1 and (worst.failures or gate.decision != "pass"):
-        reason = f"In the run {worst.run.name}, {gate.reason[0].lower()}{gate.reason[1:]}"
+        reason = _reason_for_all(deciding, worst)
         if gate.decision == "rerun" and not gate.waiting and has_unnamed_legs(runs, worst.run):
             reason += " Its job's legs have no names, so all of them must run again."
         gate = gate._replace(reason=reason)
+    # Another of its runs may be well worth running again.
+    if any(each.gate.decision == "rerun" and not each.gate.fails_again for each in deciding):
+        gate = gate._replace(fails_again=False)
     if missing:
         states.add("incomplete")
         if gate.decision == "pass":
@@ -80,6 +83,18 @@ def unless_stale(project: Project, decision: BuildDecision) -> BuildDecision:
         reason = f"It passed {_format_age(age)} ago, and a pass counts for {limit}."
         decision.state, decision.gate = "stale", Gate("rerun", reason)
     return decision
+
+
+def _reason_for_all(runs: list[Assessment], worst: Assessment) -> str:
+    """Give the worst run's reason, with the failures of every run that shares it."""
+    where, reason = f"the run {worst.run.name}", worst.gate.reason
+    if worst.gate.decision == "pass":
+        return excuse(runs)
+    if cause := worst.gate.blames:
+        counts = [count for each in runs if (count := each.blamed_on(cause)) > 0]
+        if len(counts) > 1:
+            where, reason = f"{len(counts):,} runs", blame(cause, sum(counts))
+    return f"In {where}, {reason[0].lower()}{reason[1:]}"
 
 
 def _jobs_have(jobs: list[str]) -> str:

@@ -29,9 +29,11 @@ from whyred.queries.builds.expected import (
 )
 from whyred.queries.builds.job_gate import JobGate
 from whyred.queries.builds.pushes import PartGroup, newest, pushes_of
+from whyred.queries.failure_groups import Grouped, Groups, GroupsOffset, group_failures
+from whyred.queries.gate import gravest_cause
 from whyred.queries.paging import DEFAULT_LIMIT, Limit, NextOffset, Offset, Page
 from whyred.queries.question import quoted
-from whyred.queries.runs import GateDecision, RunDetail, describe_assessment
+from whyred.queries.runs import GateDecision, RunDetail, describe_assessment, describe_gate
 from whyred.stages.project import Project
 from whyred.store.entities import Run, RunPart
 
@@ -46,6 +48,7 @@ _Asker = Annotated[str, Meta(description="The run of the job that asks, which is
 
 class _BuildFields(Struct):
     state: BuildState
+    cause: shapes.GravestCause
     gate: GateDecision
     tested: Annotated[shapes.Timestamp, Meta(description="When the oldest of `runs` finished.")]
     settled: Annotated[bool, Meta(description="No job is missing, and each run is settled.")]
@@ -66,6 +69,7 @@ class ChangeDetail(_BuildFields):
     offset: shapes.Count
     next_offset: NextOffset
     history: list[shapes.RunOutline]
+    grouped: Grouped = None
 
 
 def get_change(
@@ -78,6 +82,8 @@ def get_change(
     asker: _Asker = "",
     limit: Limit = DEFAULT_LIMIT,
     offset: Offset = 0,
+    groups: Groups = 0,
+    groups_offset: GroupsOffset = 0,
 ) -> ChangeDetail:
     """A change at its newest push. The page is of its `history`."""
     parts = [*project.store.changes.get(change, []), *project.untrusted.changes.get(change, [])]
@@ -108,6 +114,7 @@ def get_change(
         findings=shapes.describe_findings(findings),
         **page.describe(len(history)),
         history=[shapes.outline_run(run) for run in history[page.span]],
+        grouped=group_failures(decision.runs, Page(groups_offset, groups)) if groups else None,
     )
 
 
@@ -192,7 +199,8 @@ def _describe(project: Project, decision: BuildDecision) -> dict[str, Any]:
     runs = [describe_assessment(project, each, _FAILURES_PER_RUN) for each in decision.runs]
     return {
         "state": decision.state,
-        "gate": GateDecision(*decision.gate),
+        "cause": gravest_cause((each, f) for each in decision.runs for f in each.standing),
+        "gate": describe_gate(decision.gate),
         "tested": format_time(decision.tested),
         "settled": not decision.missing and all(run.settled for run in runs),
         "missing": decision.missing,

@@ -1,74 +1,217 @@
-"""`whyred report --html`: the pages of a replay as sections of one file."""
+"""`whyred report --html`: the pages of a replay as sections of one file.
 
-from collections.abc import Iterable, Iterator
-from itertools import chain, islice, starmap
-from typing import NamedTuple, TypeVar
+Pages are added, the most wanted first, until all that are linked are in or the file is full.
+"""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+from heapq import heappop, heappush
+from itertools import chain, count, islice, starmap
+from typing import NamedTuple
 
 import msgspec
 from markupsafe import Markup
+from msgspec.structs import replace
 
+from whyred.events.errors import NotFoundError
 from whyred.events.finding import Finding, Json
+from whyred.events.limits import shorten
 from whyred.printing import wording
 from whyred.queries import answer, findings
 from whyred.queries.shapes import JudgeError, in_order, test_named_in
-from whyred.settings import Settings
 from whyred.stages.project import Project
 from whyred.stages.replay import Replay
-from whyred.web.pages.handlers import STATIC
+from whyred.store.entities import Test
 from whyred.web.pages.links import FileLinks
-from whyred.web.pages.rendering import render
+from whyred.web.pages.rendering import STATIC, render, style
 from whyred.web.pages.views import HOME, questions
 
-# Of each kind of page, so that the file stays small enough to attach to a job.
-MOST_PAGES = 100
-_LISTS = (HOME, "findings", "runs", "tests", "hosts", "heatmap", "errors")
-Subject = TypeVar("Subject")
+# So that the file stays small enough to attach to a job.
+MOST_BYTES = 10_000_000
+_LISTS = (HOME, "findings", "runs", "failures", "tests", "hosts", "heatmap", "errors")
+_SUBJECTS = ("finding", "test", "host", "error", "run", "change")
+_PAGES = (*_LISTS, *_SUBJECTS, "quarantine")
+# These only show the same again in another way, and would multiply the pages.
+_VARIATIONS = frozenset({"window", "sort", "limit"})
+# A subject's turn is its rank in its kind. A linked page comes so many turns after the linking one.
+_TURNS_TO_NEXT_PAGE, _TURNS_TO_FAILURES, _TURNS_TO_OTHER = 2, 10, 100
+_OTHER_TESTS = 50
+_LEFT_OUT = "left-out"
+# Beside its name: a page's entry in the index. And for each project: its index and what it lacks.
+_ENTRY_BYTES, _PROJECT_BYTES = 150, 10_000
+_LINK = re.compile(r' href="#(p\d+-[a-z]+-\d+)"')
+_Query = dict[str, str]
 
 
 class _FilePage(NamedTuple):
+    project: str
+    page: str
+    query: _Query
+
+    @property
+    def goes_on(self) -> bool:
+        """Whether it is a later page of a list."""
+        return any(key == "start" or key.endswith("offset") for key in self.query)
+
+
+class _Entry(NamedTuple):
     anchor: str
     page: str
-    query: dict[str, str]
     name: str
 
 
-def render_single_file(replay: Replay) -> str:
-    projects = replay.projects or {"default": Project("default", Settings())}
-    links = {name: FileLinks(f"p{number}-") for number, name in enumerate(sorted(projects))}
-    homes = {name: "#" + links[name].add(HOME, {}) for name in links}
-    body: list[str] = []
-    for name in links:
-        known = [finding for finding in replay.findings if finding.project == name]
-        body += _render_project(projects[name], known, links[name], homes)
+class _Sheets:
+    """One project's pages. As their `links`, it notes each page that they ask for."""
+
+    def __init__(self, number: int, project: Project, replay: Replay) -> None:
+        # No more results can come to a file, so none of its runs is still going.
+        settings = project.settings
+        project.settings = replace(settings, judge=replace(settings.judge, silence="0s"))
+        self.project, self.index = project, list[_Entry]()
+        self.linked: dict[str, _FilePage] = {}
+        self._known = in_order(each for each in replay.findings if each.project == project.name)
+        self._expired = len(replay.failures[project.name]) - len(project.store.failures)
+        self._tests = _tests(project, self._known)
+        self._anchors = FileLinks(f"p{number}-")
+        self._anchors.add("search", {})
+        self._subjects = Counter[str]()
+
+    def to(self, page: str, /, **query: object) -> str:
+        texts = {key: str(value) for key, value in query.items() if value}
+        if page not in _PAGES or (page != "failures" and _VARIATIONS & texts.keys()):
+            return self._anchors.to(page, **texts)
+        if "test" in texts and not self._has_page(texts):
+            return ""
+        anchor = self._anchors.add(page, texts)
+        self.linked[anchor] = _FilePage(self.project.name, page, texts)
+        return f"#{anchor}"
+
+    def first_pages(self) -> Iterator[tuple[int, str]]:
+        """Yield the anchors of the lists and of the subjects, each with its turn."""
+        for page in _LISTS:
+            yield -1, self.to(page)[1:]
+        for page, queries in _subjects(self.project, self._known, self._tests).items():
+            anchors = dict.fromkeys(self.to(page, **query)[1:] for query in queries)
+            self._subjects[page] = len(anchors)
+            yield from enumerate(anchors)
+
+    def render(self, anchor: str, wanted: _FilePage, shared: Json) -> tuple[str, str] | None:
+        """Return the page and its name, or None if its subject has left the windows.
+
+        `linked` then has the pages that it links to.
+        """
+        asked, self.linked = questions(wanted.page, wanted.query).items(), {}
+        try:
+            answers = {name: _answer(self.project, self._known, name, own) for name, own in asked}
+        except NotFoundError:
+            return None
+        html = self._section(anchor, wanted.page, wanted.query, shared | answers)
+        return html, shorten(_name_of(wanted, answers), 300)
+
+    def render_index(self, shared: Json) -> str:
+        entries = sorted(self.index, key=lambda entry: _SUBJECTS.index(entry.page))
+        return self._section(self.to("search")[1:], "index", {}, shared | {"entries": entries})
+
+    def lacks(self) -> Json:
+        held = Counter(entry.page for entry in self.index)
+        return {
+            "project": self.project.name,
+            "expired": max(self._expired, 0),
+            "subjects": self._subjects - held,
+        }
+
+    def _has_page(self, query: _Query) -> bool:
+        names = query.get("suite", ""), query["test"], query.get("variant", "")
+        return self.project.store.find_test(*names) in self._tests
+
+    def _section(self, anchor: str, page: str, query: _Query, values: Json) -> str:
+        errors = list(starmap(JudgeError, self.project.judge_errors.last.items()))
+        own = {"project": self.project.name, "links": self, "judge_errors": errors}
+        return render("section", anchor=anchor, page=page, query=query, **own, **values)
+
+
+def render_single_file(replay: Replay, unread: str = "") -> str:
+    """`unread` says what was wrong with the input. Every page repeats it."""
+    names = enumerate(sorted(replay.projects))
+    projects = {name: _Sheets(number, replay.projects[name], replay) for number, name in names}
+    homes = {name: sheets.to(HOME) for name, sheets in projects.items()}
+    shared = {"homes": homes, "unread": unread, "is_file": True}
+    frame = {"style": style(), "script": Markup((STATIC / "filter.js").read_text("utf-8"))}
+    room = MOST_BYTES - len("".join(frame.values()).encode()) - _PROJECT_BYTES * len(projects)
+    sections, left_out = _fill(projects, shared, room)
+    for sheets in projects.values():
+        sections[sheets.to("search")[1:]] = sheets.render_index(shared)
+
+    def mend(link: re.Match[str]) -> str:
+        """The rest of a list leads to the note on what is left out. A name is just no link."""
+        if link[1] in sections:
+            return link[0]
+        wanted = left_out.get(link[1])
+        is_list = wanted and (wanted.goes_on or wanted.page in _LISTS)
+        return f' href="#{_LEFT_OUT}"' if is_list else ""
+
     return render(
         "single_file",
-        body=Markup("".join(body)),
-        style=Markup("".join(path.read_text("utf-8") for path in sorted(STATIC.glob("*.css")))),
-        script=Markup((STATIC / "filter.js").read_text("utf-8")),
-        most_pages=MOST_PAGES,
+        body=Markup(_LINK.sub(mend, "".join(sections.values()))),
+        **frame,
+        megabytes=MOST_BYTES / 1e6,
+        is_full=bool(left_out),
+        lacks=[sheets.lacks() for sheets in projects.values()],
     )
 
 
-def _render_project(
-    project: Project, known: list[Finding], links: FileLinks, homes: dict[str, str]
-) -> Iterator[str]:
-    sections = [
-        _FilePage(links.add(page, query), page, query, name)
-        for page, query, name in _contents(project, known)
-    ]
-    errors = list(starmap(JudgeError, project.judge_errors.last.items()))
-    shared = {"project": project.name, "homes": homes, "links": links, "judge_errors": errors}
-    index = _FilePage(links.add("search", {}), "index", {}, "")
-    for section in sections:
-        answers = {
-            question: _answer(project, known, question, parameters)
-            for question, parameters in questions(section.page, section.query).items()
-        }
-        yield render("section", **shared, **section._asdict(), **answers)
-    yield render("section", **shared, **index._asdict(), sections=sections)
+def _fill(
+    projects: Mapping[str, _Sheets], shared: Json, room: int
+) -> tuple[dict[str, str], dict[str, _FilePage]]:
+    """Return the sections that fit and the pages that are left out, both by anchor."""
+    queue: list[tuple[int, int, str, _FilePage]] = []
+    sections, settled, order = dict[str, str](), set[str](), count()
+    for sheets in projects.values():
+        for turn, anchor in sheets.first_pages():
+            heappush(queue, (turn, next(order), anchor, sheets.linked[anchor]))
+    while queue:
+        turn, _, anchor, wanted = heappop(queue)
+        sheets = projects[wanted.project]
+        if anchor in settled or not (rendered := sheets.render(anchor, wanted, shared)):
+            settled.add(anchor)
+            continue
+        html, name = rendered
+        room -= len(html.encode()) + _ENTRY_BYTES + len(Markup.escape(name).encode())
+        if room < 0 and sections:
+            heappush(queue, (turn, next(order), anchor, wanted))
+            break
+        sections[anchor] = html
+        settled.add(anchor)
+        if name:
+            sheets.index.append(_Entry(anchor, wanted.page, name))
+        for other, linked in sheets.linked.items():
+            if other not in settled:
+                heappush(queue, (turn + _turns_to(linked), next(order), other, linked))
+    return sections, {anchor: wanted for *_, anchor, wanted in queue if anchor not in settled}
 
 
-def _answer(project: Project, known: list[Finding], question: str, query: dict[str, str]) -> Json:
+def _name_of(wanted: _FilePage, answers: Json) -> str:
+    """Return what the index calls a subject's page, or "" for any other page or view."""
+    page, query = wanted.page, wanted.query
+    if page not in _SUBJECTS or wanted.goes_on or (page == "test" and "host" in query):
+        return ""
+    if page == "finding":
+        found = answers[page]["finding"]
+        return f"{wording.kind(found['kind']).title}: {wording.subject(found)[0]}"
+    if page == "error":
+        return str(answers[page]["outline"]["error"])
+    return wording.full_name(query) if page == "test" else query[page]
+
+
+def _turns_to(linked: _FilePage) -> int:
+    if linked.goes_on or linked.page == "quarantine":
+        return _TURNS_TO_NEXT_PAGE
+    is_narrowed = linked.query.keys() & {"cause", "device"}
+    return _TURNS_TO_FAILURES if linked.page in _LISTS and not is_narrowed else _TURNS_TO_OTHER
+
+
+def _answer(project: Project, known: list[Finding], question: str, query: _Query) -> Json:
     if question in findings.QUESTIONS:
         typed = findings.answer(project.name, known, question, query)
     else:
@@ -77,42 +220,34 @@ def _answer(project: Project, known: list[Finding], question: str, query: dict[s
     return plain
 
 
-def _contents(project: Project, known: list[Finding]) -> Iterator[tuple[str, dict[str, str], str]]:
-    """Yield each page, its query and its name: subjects of findings first, then what failed."""
-    store, known = project.store, in_order(known)
-    newest_failures = store.failures[::-1]
-    for page in _LISTS:
-        yield page, {}, ""
-    for finding in known[:MOST_PAGES]:
-        name, _ = wording.subject(finding.to_json())
-        yield "finding", {"id": finding.id}, f"{wording.kind(finding.kind).title}: {name}"
+def _tests(project: Project, known: list[Finding]) -> dict[Test, None]:
+    """Return, in order, those with a finding or a failure. Most of a suite's have neither."""
+    store = project.store
+    named = (store.find_test(*test_named_in(finding)) for finding in known)
+    failed = (test for test, _ in Counter(each.test for each in store.failures).most_common())
+    return dict.fromkeys(filter(None, chain(named, failed, islice(store.tests, _OTHER_TESTS))))
 
-    ranked = _answer(project, known, "tests", {})["tests"]
-    tests = chain(
-        map(test_named_in, known), ((t["suite"], t["test"], t["variant"]) for t in ranked)
-    )
-    for test in _first(store.find_test(*test) for test in tests):
-        yield "test", test.subject, wording.full_name(test.subject)
 
-    ranked = _answer(project, known, "hosts", {"limit": str(MOST_PAGES)})["hosts"]
+def _subjects(project: Project, known: list[Finding], tests: Iterable[Test]) -> dict[str, Iterator[_Query]]:
+    """Return each kind's queries: the subjects of findings first, then what failed most or last."""
+    store, newest = project.store, project.store.failures[::-1]
+
+    def commonest(names: Iterator[str]) -> Iterator[str]:
+        return (name for name, _ in Counter(names).most_common())
+
     hosts = chain(
-        (finding.subject.get("host", "") for finding in known), (h["host"] for h in ranked)
+        (finding.subject.get("host", "") for finding in known),
+        commonest(failure.part.host.name for failure in newest),
+        (host.name for host in store.hosts),
     )
-    for host in _first(map(store.hosts.get, hosts)):
-        yield "host", {"host": host.name}, host.name
-
-    for error in _answer(project, known, "errors", {})["errors"]:
-        yield "error", {"signature": error["signature"]}, error["error"]
-
-    red_runs = (failure.part.run for failure in newest_failures)
-    for run in _first(chain(red_runs, reversed(store.runs.values()))):
-        yield "run", {"run": run.name}, run.name
-
+    runs = chain((failure.part.run for failure in newest), reversed(store.runs.values()))
     blamed = (finding.subject.get("change", "") for finding in known)
-    changes = chain(blamed, (failure.part.change_name for failure in newest_failures))
-    for change in _first(change for change in changes if change in store.changes):
-        yield "change", {"change": change}, change
-
-
-def _first(subjects: Iterable[Subject | None]) -> Iterator[Subject]:
-    return islice((subject for subject in dict.fromkeys(subjects) if subject), MOST_PAGES)
+    changes = chain(blamed, (failure.part.change_name for failure in newest), store.changes)
+    return {
+        "finding": ({"id": finding.id} for finding in known),
+        "test": (test.subject for test in tests),
+        "host": ({"host": name} for name in hosts if store.hosts.get(name)),
+        "error": ({"signature": each} for each in commonest(f.error.signature for f in newest)),
+        "run": ({"run": run.name} for run in dict.fromkeys(runs)),
+        "change": ({"change": name} for name in dict.fromkeys(changes) if name in store.changes),
+    }
