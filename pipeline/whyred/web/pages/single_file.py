@@ -6,12 +6,11 @@ Pages are added, the most wanted first, until all that are linked are in or the 
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
-from heapq import heappop, heappush
 from itertools import chain, count, islice, starmap
 from typing import NamedTuple
 
 import msgspec
-from markupsafe import Markup
+from markupsafe import Markup, escape
 from msgspec.structs import replace
 
 from whyred.events.errors import NotFoundError
@@ -23,36 +22,22 @@ from whyred.queries.shapes import JudgeError, in_order, test_named_in
 from whyred.stages.project import Project
 from whyred.stages.replay import Replay
 from whyred.store.entities import Test
+from whyred.web.pages.file_order import LISTS, SUBJECTS, FilePage, PageQueue
 from whyred.web.pages.links import FileLinks
 from whyred.web.pages.rendering import STATIC, render, style
 from whyred.web.pages.views import HOME, questions
 
 # So that the file stays small enough to attach to a job.
-MOST_BYTES = 10_000_000
-_LISTS = (HOME, "findings", "runs", "failures", "tests", "hosts", "heatmap", "errors")
-_SUBJECTS = ("finding", "test", "host", "error", "run", "change")
-_PAGES = (*_LISTS, *_SUBJECTS, "quarantine")
+MOST_BYTES = 15_000_000
+_PAGES = (*LISTS, *SUBJECTS, "quarantine")
 # These only show the same again in another way, and would multiply the pages.
 _VARIATIONS = frozenset({"window", "sort", "limit"})
-# A subject's turn is its rank in its kind. A linked page comes so many turns after the linking one.
-_TURNS_TO_NEXT_PAGE, _TURNS_TO_FAILURES, _TURNS_TO_OTHER = 2, 10, 100
 _OTHER_TESTS = 50
 _LEFT_OUT = "left-out"
 # Beside its name: a page's entry in the index. And for each project: its index and what it lacks.
 _ENTRY_BYTES, _PROJECT_BYTES = 150, 10_000
 _LINK = re.compile(r' href="#(p\d+-[a-z]+-\d+)"')
 _Query = dict[str, str]
-
-
-class _FilePage(NamedTuple):
-    project: str
-    page: str
-    query: _Query
-
-    @property
-    def goes_on(self) -> bool:
-        """Whether it is a later page of a list."""
-        return any(key == "start" or key.endswith("offset") for key in self.query)
 
 
 class _Entry(NamedTuple):
@@ -69,7 +54,7 @@ class _Sheets:
         settings = project.settings
         project.settings = replace(settings, judge=replace(settings.judge, silence="0s"))
         self.project, self.index = project, list[_Entry]()
-        self.linked: dict[str, _FilePage] = {}
+        self.linked: dict[str, FilePage] = {}
         self._known = in_order(each for each in replay.findings if each.project == project.name)
         self._expired = len(replay.failures[project.name]) - len(project.store.failures)
         self._tests = _tests(project, self._known)
@@ -83,20 +68,20 @@ class _Sheets:
             return self._anchors.to(page, **texts)
         if "test" in texts and not self._has_page(texts):
             return ""
-        anchor = self._anchors.add(page, texts)
-        self.linked[anchor] = _FilePage(self.project.name, page, texts)
-        return f"#{anchor}"
+        linked = self._page(page, texts)
+        self.linked[linked.anchor] = linked
+        return f"#{linked.anchor}"
 
-    def first_pages(self) -> Iterator[tuple[int, str]]:
-        """Yield the anchors of the lists and of the subjects, each with its turn."""
-        for page in _LISTS:
-            yield -1, self.to(page)[1:]
+    def first_pages(self) -> Iterator[tuple[FilePage, int]]:
+        """Yield the lists and the subjects, each with its turn."""
+        for page in LISTS:
+            yield self._page(page, {}), -1
         for page, queries in _subjects(self.project, self._known, self._tests).items():
-            anchors = dict.fromkeys(self.to(page, **query)[1:] for query in queries)
-            self._subjects[page] = len(anchors)
-            yield from enumerate(anchors)
+            pages = {each.anchor: each for each in (self._page(page, own) for own in queries)}
+            self._subjects[page] = len(pages)
+            yield from zip(pages.values(), count())
 
-    def render(self, anchor: str, wanted: _FilePage, shared: Json) -> tuple[str, str] | None:
+    def render(self, wanted: FilePage, shared: Json) -> tuple[str, str] | None:
         """Return the page and its name, or None if its subject has left the windows.
 
         `linked` then has the pages that it links to.
@@ -106,11 +91,11 @@ class _Sheets:
             answers = {name: _answer(self.project, self._known, name, own) for name, own in asked}
         except NotFoundError:
             return None
-        html = self._section(anchor, wanted.page, wanted.query, shared | answers)
+        html = self._section(wanted.anchor, wanted.page, wanted.query, shared | answers)
         return html, shorten(_name_of(wanted, answers), 300)
 
     def render_index(self, shared: Json) -> str:
-        entries = sorted(self.index, key=lambda entry: _SUBJECTS.index(entry.page))
+        entries = sorted(self.index, key=lambda entry: SUBJECTS.index(entry.page))
         return self._section(self.to("search")[1:], "index", {}, shared | {"entries": entries})
 
     def lacks(self) -> Json:
@@ -120,6 +105,9 @@ class _Sheets:
             "expired": max(self._expired, 0),
             "subjects": self._subjects - held,
         }
+
+    def _page(self, page: str, query: _Query) -> FilePage:
+        return FilePage(self.project.name, self._anchors.add(page, query), page, query)
 
     def _has_page(self, query: _Query) -> bool:
         names = query.get("suite", ""), query["test"], query.get("variant", "")
@@ -148,7 +136,7 @@ def render_single_file(replay: Replay, unread: str = "") -> str:
         if link[1] in sections:
             return link[0]
         wanted = left_out.get(link[1])
-        is_list = wanted and (wanted.goes_on or wanted.page in _LISTS)
+        is_list = wanted and (wanted.goes_on or wanted.page in LISTS)
         return f' href="#{_LEFT_OUT}"' if is_list else ""
 
     return render(
@@ -163,38 +151,33 @@ def render_single_file(replay: Replay, unread: str = "") -> str:
 
 def _fill(
     projects: Mapping[str, _Sheets], shared: Json, room: int
-) -> tuple[dict[str, str], dict[str, _FilePage]]:
+) -> tuple[dict[str, str], dict[str, FilePage]]:
     """Return the sections that fit and the pages that are left out, both by anchor."""
-    queue: list[tuple[int, int, str, _FilePage]] = []
-    sections, settled, order = dict[str, str](), set[str](), count()
+    queue, sections = PageQueue(), dict[str, str]()
     for sheets in projects.values():
-        for turn, anchor in sheets.first_pages():
-            heappush(queue, (turn, next(order), anchor, sheets.linked[anchor]))
-    while queue:
-        turn, _, anchor, wanted = heappop(queue)
-        sheets = projects[wanted.project]
-        if anchor in settled or not (rendered := sheets.render(anchor, wanted, shared)):
-            settled.add(anchor)
+        for page, turn in sheets.first_pages():
+            queue.add(page, turn)
+    while taken := queue.pop():
+        wanted, sheets = taken.page, projects[taken.page.project]
+        if not (rendered := sheets.render(wanted, shared)):
             continue
         html, name = rendered
-        room -= len(html.encode()) + _ENTRY_BYTES + len(Markup.escape(name).encode())
-        if room < 0 and sections:
-            heappush(queue, (turn, next(order), anchor, wanted))
-            break
-        sections[anchor] = html
-        settled.add(anchor)
+        size = len(html.encode()) + (_ENTRY_BYTES + len(escape(name).encode()) if name else 0)
+        if (room := room - size) < 0 and sections:
+            return sections, {key: page for key, page in queue.known.items() if key not in sections}
+        sections[wanted.anchor] = html
+        queue.charge(taken, size)
         if name:
-            sheets.index.append(_Entry(anchor, wanted.page, name))
-        for other, linked in sheets.linked.items():
-            if other not in settled:
-                heappush(queue, (turn + _turns_to(linked), next(order), other, linked))
-    return sections, {anchor: wanted for *_, anchor, wanted in queue if anchor not in settled}
+            sheets.index.append(_Entry(wanted.anchor, wanted.page, name))
+        for linked in sheets.linked.values():
+            queue.add_linked(linked, taken)
+    return sections, {}
 
 
-def _name_of(wanted: _FilePage, answers: Json) -> str:
+def _name_of(wanted: FilePage, answers: Json) -> str:
     """Return what the index calls a subject's page, or "" for any other page or view."""
     page, query = wanted.page, wanted.query
-    if page not in _SUBJECTS or wanted.goes_on or (page == "test" and "host" in query):
+    if page not in SUBJECTS or wanted.goes_on or wanted.is_narrowed:
         return ""
     if page == "finding":
         found = answers[page]["finding"]
@@ -202,13 +185,6 @@ def _name_of(wanted: _FilePage, answers: Json) -> str:
     if page == "error":
         return str(answers[page]["outline"]["error"])
     return wording.full_name(query) if page == "test" else query[page]
-
-
-def _turns_to(linked: _FilePage) -> int:
-    if linked.goes_on or linked.page == "quarantine":
-        return _TURNS_TO_NEXT_PAGE
-    is_narrowed = linked.query.keys() & {"cause", "device"}
-    return _TURNS_TO_FAILURES if linked.page in _LISTS and not is_narrowed else _TURNS_TO_OTHER
 
 
 def _answer(project: Project, known: list[Finding], question: str, query: _Query) -> Json:
@@ -228,7 +204,9 @@ def _tests(project: Project, known: list[Finding]) -> dict[Test, None]:
     return dict.fromkeys(filter(None, chain(named, failed, islice(store.tests, _OTHER_TESTS))))
 
 
-def _subjects(project: Project, known: list[Finding], tests: Iterable[Test]) -> dict[str, Iterator[_Query]]:
+def _subjects(
+    project: Project, known: list[Finding], tests: Iterable[Test]
+) -> dict[str, Iterator[_Query]]:
     """Return each kind's queries: the subjects of findings first, then what failed most or last."""
     store, newest = project.store, project.store.failures[::-1]
 
