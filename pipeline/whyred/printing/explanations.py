@@ -129,11 +129,11 @@ def _failure_sections(runs: list[Json], pages: PageLinks) -> list[DocumentSectio
 
 
 def _failure_items(failures: list[Json], pages: PageLinks) -> list[Item]:
-    """Attempts share an item, and tests that failed alike share their reason and message."""
-    alike: dict[tuple[str, str], dict[tuple[str, str], list[Json]]] = defaultdict(dict)
+    """A test has one item, and tests that failed alike share their reason and message."""
+    alike: dict[tuple[str, str], dict[str, list[Json]]] = defaultdict(dict)
     for failure in failures:
         attempts = alike[failure["reason"], failure.get("signature", "")]
-        attempts.setdefault((wording.full_name(failure), failure["host"]), []).append(failure)
+        attempts.setdefault(wording.full_name(failure), []).append(failure)
     items: list[Item] = []
     for tests in alike.values():
         room = min(_ALIKE_SHOWN, _FAILURES_SHOWN - len(items))
@@ -162,6 +162,8 @@ def _runnable_name(failure: Json) -> str:
 def _failure_item(attempts: list[Json], pages: PageLinks) -> Item:
     last = attempts[-1]
     note = f"{last['outcome']} on {wording.place(last['host'], last['devices'])}"
+    if others := {each["host"] for each in attempts} - {last["host"]}:
+        note += f" and {counted(len(others), 'other host')}"
     if "quarantined" in last:
         note += f", quarantined by {last['quarantined']['author']}"
     return Item(

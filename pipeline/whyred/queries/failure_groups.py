@@ -17,7 +17,7 @@ from whyred.slices import paced
 from whyred.store.entities import Failure
 
 MOST_GROUPS = 50
-_MOST_NAMED = 10
+_MOST_NAMED = 5
 
 Groups = Annotated[
     int, Meta(ge=0, description=f"Add `grouped`, with so many groups. At most {MOST_GROUPS}.")

@@ -11,7 +11,7 @@ LISTS = (HOME, "findings", "runs", "failures", "tests", "hosts", "heatmap", "err
 SUBJECTS = ("finding", "test", "host", "error", "run", "change")
 # Each list and each kind of subject has a share of the room, and all other views have one together.
 _OTHER = "other"
-_SUBJECT_SHARE = 3
+_WEIGHTS = dict.fromkeys(SUBJECTS, 3) | {"run": 6}
 # A subject's turn is its rank in its kind. The rest of its lists comes so many turns later.
 _TURNS_LATER = 10
 
@@ -67,5 +67,4 @@ class PageQueue:
 
     def _priority(self, share: str) -> tuple[bool, float]:
         """Every project's lists have their first pages before all else."""
-        weight = _SUBJECT_SHARE if share in SUBJECTS else 1
-        return self._waiting[share][0].turn >= 0, self._used[share] / weight
+        return self._waiting[share][0].turn >= 0, self._used[share] / _WEIGHTS.get(share, 1)
