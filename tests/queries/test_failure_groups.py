@@ -3,7 +3,7 @@
 import pytest
 
 from tests.support.answers import ask, project_of, whole_run
-from tests.support.causes import failure, judged
+from tests.support.causes import failure, judged, outage
 from tests.support.events import START, result, run_end
 from whyred.printing.explanations import explain
 from whyred.printing.wording import advice
@@ -48,6 +48,16 @@ def test_a_change_has_a_row_for_each_test_or_shared_error_and_its_totals_add_up(
     assert sum(run["failed"] for run in change["runs"]) == 30
     assert change["gate"]["reason"].startswith("In 5 runs, ")
     assert " 25 failures" in change["gate"]["reason"]
+
+
+def test_a_change_that_must_run_again_counts_the_machine_and_the_outage():
+    fields = {"change": "7", "commit": "abc"}
+    sick = whole_run(failure("host"), run="a", job="a", **fields)
+    down = whole_run(*outage(), run="b", job="b", **fields)
+    assert ask(judged(sick + down), "change", change="7")["gate"]["reason"] == (
+        "In the run a, a failing machine explains 1 failure. "
+        "In the run b, an outage of the fleet explains 8 failures."
+    )
 
 
 def test_groups_come_in_pages_and_only_when_asked_for(matrix):

@@ -23,6 +23,11 @@ RunState = Literal["green", "red", "running", "incomplete"]
 Decision = Literal["pass", "rerun", "fail"]
 # From the best to the worst.
 DECISIONS: tuple[Decision, ...] = ("pass", "rerun", "fail")
+# The causes that lead to each decision.
+BLAMED: dict[Decision, tuple[Cause, ...]] = {
+    "fail": ("change", "unknown"),
+    "rerun": ("fleet", "host"),
+}
 
 _TESTS_SAMPLED = 16
 _ERROR = OUTCOMES.index("error")
@@ -120,7 +125,7 @@ class Assessment:
         """A fault that another run would only repeat comes before any reason to run again."""
         if objection := self._unjudged():
             return Gate("fail", objection)
-        if blaming := self._blaming("fail", "change", "unknown"):
+        if blaming := self._blaming("fail"):
             return blaming
         if objection := self._kept_out() or self._hidden() or self._new_flake():
             return Gate("fail", objection)
@@ -215,8 +220,8 @@ class Assessment:
             return f"The judge has an internal error, so it cannot excuse {failures}."
         return ""
 
-    def _blaming(self, decision: Decision, *causes: Cause) -> Gate | None:
-        for cause in causes:
+    def _blaming(self, decision: Decision) -> Gate | None:
+        for cause in BLAMED[decision]:
             if count := self.blamed_on(cause):
                 return Gate(decision, blame(cause, count), blames=cause)
         return None
@@ -259,7 +264,7 @@ class Assessment:
         return ""
 
     def _machines(self) -> Gate | None:
-        blaming = self._blaming("rerun", "fleet", "host")
+        blaming = self._blaming("rerun")
         if self._lost_jobs and not blaming:
             reason = "The job failed outside any test, and a machine is the likeliest cause."
             return Gate("rerun", reason)

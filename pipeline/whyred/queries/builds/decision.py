@@ -8,7 +8,7 @@ from whyred.events.times import DAY, HOUR, span_seconds
 from whyred.queries.builds.attempts import deciding_runs, has_unnamed_legs
 from whyred.queries.builds.expected import JobKey
 from whyred.queries.builds.job_gate import Hold
-from whyred.queries.gate import DECISIONS, Assessment, Gate, blame, excuse
+from whyred.queries.gate import BLAMED, DECISIONS, Assessment, Gate, blame, excuse
 from whyred.queries.shapes import finish_time
 from whyred.stages.project import Project
 from whyred.store.entities import Run
@@ -86,15 +86,23 @@ def unless_stale(project: Project, decision: BuildDecision) -> BuildDecision:
 
 
 def _reason_for_all(runs: list[Assessment], worst: Assessment) -> str:
-    """Give the worst run's reason, with the failures of every run that shares it."""
-    where, reason = f"the run {worst.run.name}", worst.gate.reason
-    if worst.gate.decision == "pass":
+    """Give the worst run's reason. If it counts failures, count those of every run."""
+    gate = worst.gate
+    if gate.decision == "pass":
         return excuse(runs)
-    if cause := worst.gate.blames:
-        counts = [count for each in runs if (count := each.blamed_on(cause)) > 0]
-        if len(counts) > 1:
-            where, reason = f"{len(counts):,} runs", blame(cause, sum(counts))
-    return f"In {where}, {reason[0].lower()}{reason[1:]}"
+    if not gate.blames:
+        return _in_runs([worst], gate.reason)
+    sentences = []
+    for cause in dict.fromkeys((gate.blames, *BLAMED[gate.decision])):
+        if blamed := [each for each in runs if each.blamed_on(cause)]:
+            count = sum(each.blamed_on(cause) for each in blamed)
+            sentences.append(_in_runs(blamed, blame(cause, count)))
+    return " ".join(sentences)
+
+
+def _in_runs(runs: list[Assessment], sentence: str) -> str:
+    where = f"{len(runs):,} runs" if len(runs) > 1 else f"the run {runs[0].run.name}"
+    return f"In {where}, {sentence[0].lower()}{sentence[1:]}"
 
 
 def _jobs_have(jobs: list[str]) -> str:
