@@ -24,6 +24,7 @@ from whyred.web.access import access_middleware
 from whyred.web.acting import ACTION_LOOP, add_actors
 from whyred.web.bodies import Bodies
 from whyred.web.pages import forms
+from whyred.web.pages.refused import refused_page_middleware
 from whyred.web.pipeline import PIPELINE, SETTINGS, Pipeline
 from whyred.web.quota import Quota
 from whyred.web.refusals import refusal_middleware
@@ -44,7 +45,11 @@ log = logging.getLogger(__name__)
 
 def make_app(pipeline: Pipeline, settings: Settings, insecure: bool = False) -> web.Application:
     app = web.Application(
-        middlewares=[refusal_middleware, access_middleware(settings, insecure)],
+        middlewares=[
+            refused_page_middleware,
+            refusal_middleware,
+            access_middleware(settings, insecure),
+        ],
         # `Bodies` decompresses, so that it can limit the size.
         handler_args={"auto_decompress": False},
     )
