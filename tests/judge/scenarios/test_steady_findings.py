@@ -113,3 +113,13 @@ def test_tests_that_an_unproven_outage_hits_every_time_are_not_broken():
         failing = {TESTS[0], *rng.sample(TESTS, 20)}
         history.run({platform: failing}, branch="main", commit="newest")
     assert history.findings("test_broken") == []
+
+
+def test_runs_that_fail_at_random_do_not_clear_a_bad_change():
+    history = History()
+    for extra in ([], [], TESTS[1:16], TESTS[15:]):
+        history.change("7", gpu=ONE + extra)
+    for _ in range(3):
+        history.commit(gpu=(), npu=())
+    (finding,) = history.findings("change_failing")
+    assert finding.closed is None

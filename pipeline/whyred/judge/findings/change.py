@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from functools import partial
-from itertools import chain, combinations
+from itertools import chain, combinations, islice
 
 from whyred.events.finding import Json
 from whyred.judge.attribution.failure_causes import attribute
@@ -157,7 +157,10 @@ def _chance(state: JudgeState, trials: list[Trial]) -> float:
         differ_in_failures(state, *pair) for pair in combinations(in_bulk[:4], 2)
     ):
         return 0.0
-    chances = sorted(_against_rivals(state, trial) for trial in list(by_host.values())[-3:])
+    # An erratic run would have failed with any code, so it does not count against the others.
+    latest = reversed(by_host.values())
+    telling = (each for each in latest if not attribute(state, each.failures[0]).run.is_erratic)
+    chances = sorted(_against_rivals(state, trial) for trial in islice(telling, 3))
     hosts = min(2, len({trial.part.host for trial in trials}))
     return chances[-hosts] if len(chances) >= hosts else 0.0
 
