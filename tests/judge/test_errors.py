@@ -198,6 +198,8 @@ async def test_every_page_of_that_project_shows_the_error(
     for project in ("p", "other"):
         finding = (await answer_of(client, "findings", project=project))["findings"][0]
         subjects = {"run": "23", "test": "test_0", "host": "h0", "change": "7", "id": finding["id"]}
+        errors = (await answer_of(client, "errors", project=project))["errors"]
+        subjects["signature"] = errors[0]["signature"]
         for page in PAGES:
             address = "/" if page == HOME else f"/{page}"
             response = await client.get(address, params={"project": project, **subjects})
