@@ -59,6 +59,14 @@ class TestTight:
         assert finding.since == START + 20 * HOUR
         assert [each["value"] for each in finding.evidence["readings"]] == [0.3] * 20 + [0.9] * 5
 
+    def test_a_sample_of_many_readings_keeps_the_spikes(self):
+        values = ramp(0.3, 0.95, 400)
+        values[101], values[202] = 1.5, math.nan
+        (finding,) = found(TIGHT, runs(values))
+        listed = [each["value"] for each in finding.evidence["readings"]]
+        assert len(listed) <= 30
+        assert {1.5, "NaN"} <= set(listed)
+
     @pytest.mark.parametrize(
         "values",
         [

@@ -1,5 +1,6 @@
 """`tolerance_tight`: a test still passes, but its error has risen to near its limit."""
 
+import math
 from collections.abc import Iterable, Iterator, Sequence
 from statistics import median
 from typing import NamedTuple
@@ -143,9 +144,15 @@ def _draft(test: Test, subject: Subject, drift: _Drift) -> Draft:
 
 
 def _spread(points: list[Point]) -> list[Point]:
-    """Evenly from the oldest to the newest, so that the drift shows."""
-    step = -(-len(points) // _LISTED)
-    return points[::-step][::-1]
+    """Return the worst of each stretch, and the newest, so that a drift and a spike both show."""
+    *older, newest = points
+    step = math.ceil(len(older) / (_LISTED - 1)) or 1
+    stretches = (older[start : start + step] for start in range(0, len(older), step))
+    return [*(max(each, key=_badness) for each in stretches), newest]
+
+
+def _badness(point: Point) -> float:
+    return math.inf if math.isnan(point.share) else point.share
 
 
 def _reading(point: Point) -> Json:
