@@ -180,9 +180,9 @@ def finding_section(
     items = []
     for finding in findings[:_FINDINGS_SHOWN]:
         name, qualifiers = wording.subject(finding)
-        span = f"since {wording.minute(finding['since'])}"
+        span = f"since {wording.minute(finding['since'])} UTC"
         if finding["closed"]:
-            span = f"{finding['closed_reason']} {wording.minute(finding['closed'])}"
+            span = f"{finding['closed_reason']} {wording.minute(finding['closed'])} UTC"
         project = f"project {finding['project']}" if with_project else ""
         notes = (wording.kind(finding["kind"]).title.lower(), qualifiers, project, span)
         caveat = finding["evidence"].get("caveat")

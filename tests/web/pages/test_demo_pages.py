@@ -1,5 +1,6 @@
 """The pages of the demo's fleet in Chromium, served and as one file."""
 
+import re
 import subprocess
 from pathlib import Path
 
@@ -96,6 +97,7 @@ def test_search(page, home):
     expect(shown(page, "main a", "cuda")).to_have_count(0)
     page.get_by_role("link", name="npu-02", exact=True).click()
     expect(shown(page, "h1")).to_have_text("npu-02")
+    expect(page).to_have_title(re.compile("^npu-02 · "))
 
 
 def test_from_an_error_to_a_host_that_has_it(page, home):
@@ -120,8 +122,10 @@ def test_the_cost_page_ranks_the_sick_host_and_shares_out_the_red_runs(page, ser
 def test_pages_are_legible_and_fit_a_phone(page, served, scheme):
     page.emulate_media(color_scheme=scheme)
     page.set_viewport_size({"width": 390, "height": 800})
-    lists = "", "tests", "errors", "cost", "heatmap?window=24h"
+    lists = "", "runs", "failures", "tests", "errors", "cost", "heatmap?window=24h", "runbook"
     for path in (*lists, "host?host=npu-02", "change?change=4871"):
         assert page.goto(f"{served}/{path}").status == 200
         assert page.evaluate(CONTRAST) >= 4.5, path
         assert page.evaluate("document.documentElement.scrollWidth") <= 390, path
+        text = page.locator("main").inner_text()
+        assert not re.findall(r"\d{4}-\d\d-\d\d \d\d:\d\d(?! UTC)", text), path

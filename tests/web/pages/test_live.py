@@ -98,7 +98,8 @@ def test_hostile_names_stay_text_and_their_links_lead_to_them(server, page):
     page.keyboard.press("Enter")
     expect(page.locator("main a")).to_have_count(5)
     addresses = page.locator("a[href]").evaluate_all("links => links.map(link => link.href)")
-    empty = ("/findings", "/overrules", "/actions", "/cost")
+    # An error is only the message's last line.
+    empty = ("/findings", "/overrules", "/actions", "/cost", "/errors", "/error")
     for address in addresses:
         assert page.goto(address).status == 200
         assert page.locator("img, body script, a[href^=javascript]").count() == 0

@@ -85,6 +85,8 @@ def _percent(share: float | str | None) -> str:
         return _number(share)
     if 0 < share < 0.001:
         return "<0.1%"
+    if 0.999 < share < 1:
+        return ">99.9%"
     if 0 < share < 0.1 or 0.99 < share < 1:
         return f"{share:.1%}"
     return f"{_number(round(share * 100, 0))}%"

@@ -125,7 +125,7 @@ def render_single_file(replay: Replay, unread: str = "") -> str:
     projects = {name: _Sheets(number, replay.projects[name], replay) for number, name in names}
     homes = {name: sheets.to(HOME) for name, sheets in projects.items()}
     shared = {"homes": homes, "unread": unread, "is_file": True}
-    frame = {"style": style(), "script": Markup((STATIC / "filter.js").read_text("utf-8"))}
+    frame = {"style": style(), "script": Markup((STATIC / "single_file.js").read_text("utf-8"))}
     room = MOST_BYTES - len("".join(frame.values()).encode()) - _PROJECT_BYTES * len(projects)
     sections, left_out = _fill(projects, shared, room)
     for sheets in projects.values():

@@ -1,4 +1,4 @@
-// Search in a report's file: hides the entries of its index that lack a word.
+// A report's file: the search of its index, and the name of its tab.
 "use strict";
 
 for (const box of document.querySelectorAll("input.filter")) {
@@ -10,3 +10,11 @@ for (const box of document.querySelectorAll("input.filter")) {
     }
   });
 }
+
+function nameTab() {
+  const sheet = document.querySelector(".sheet:target") ?? document.querySelector(".sheet");
+  document.title = `${sheet.querySelector("h1").textContent.trim().slice(0, 80)} · whyred report`;
+}
+
+addEventListener("hashchange", nameTab);
+addEventListener("load", nameTab);
