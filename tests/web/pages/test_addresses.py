@@ -36,6 +36,8 @@ def page(page):
         ("/?project=q", 200, "The server has p"),
         ("/cost?project=q", 200, "The project q is unknown"),
         ("/hosts?windw=1h", 200, "Unknown filter, which was ignored: 'windw'"),
+        ("/runs?host=hh", 200, "No run is known with host: hh"),
+        ("/failures?test=tt&cause=host", 200, "No failure is known with test: tt"),
         ("/findings?kind=flaky", 200, "The kind 'flaky' is unknown"),
         ("/findings?state=shut", 400, "not one of open, closed, all"),
         ("/overrule?action=none", 400, "must be one of"),
@@ -49,7 +51,7 @@ def test_what_is_unknown_or_refused_is_said_on_a_page(server, page, path, status
 
 
 def test_known_filters_get_no_notice(server, page):
-    for path in ("/hosts?window=1h&project=p", "/findings?kind=test_flaky&state=open"):
+    for path in ("/hosts?window=1h&project=p", "/runs?host=h&job=", "/findings?kind=test_flaky&state=open"):
         assert page.goto(server.url + path).status == 200
         assert page.locator(".notice").count() == 0
 

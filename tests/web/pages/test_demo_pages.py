@@ -3,6 +3,7 @@
 import re
 import subprocess
 from pathlib import Path
+from urllib.parse import parse_qs, urlsplit
 
 import pytest
 from playwright.sync_api import expect
@@ -116,6 +117,29 @@ def test_the_cost_page_ranks_the_sick_host_and_shares_out_the_red_runs(page, ser
     expect(shown(page, "section", "Sick hosts")).to_contain_text("npu-02")
     shares = shown(page, "section", "Causes").locator("td b").all_inner_texts()
     assert sum(float(each.rstrip("%")) for each in shares) == pytest.approx(100, abs=3)
+
+
+def test_dead_jobs_are_counted_and_not_rated(page, served):
+    for path in ("heatmap", "tests"):
+        page.goto(f"{served}/{path}")
+        row = shown(page, "tr", "(job)").inner_text()
+        assert re.search(r"\d\N{MULTIPLICATION SIGN}", row), path
+        assert "100" not in row, path
+
+
+def test_every_kind_of_link_leads_to_a_page_that_knows_its_filters(page, served):
+    due, kinds = [f"{served}/"], set()
+    while due:
+        address = due.pop()
+        assert page.goto(address).status == 200, address
+        assert page.locator(".notice", has_text="nknown").count() == 0, address
+        for link in page.locator("a[href]").evaluate_all("links => links.map(a => a.href)"):
+            parts = urlsplit(link)
+            kind = parts.path, frozenset(parse_qs(parts.query))
+            if link.startswith(served) and kind not in kinds and len(kind[1]) <= 4:
+                kinds.add(kind)
+                due.append(link)
+    assert len({path for path, _ in kinds}) > 15
 
 
 @pytest.mark.parametrize("scheme", ["light", "dark"])

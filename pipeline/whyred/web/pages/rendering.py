@@ -10,7 +10,7 @@ from markupsafe import Markup
 
 from whyred.events.finding import Json
 from whyred.events.limits import shorten
-from whyred.events.outcomes import FAILURES, PASSES
+from whyred.events.outcomes import FAILURES, JOB_TEST, PASSES
 from whyred.events.text import printable, short_commit
 from whyred.events.times import RFC_3339
 from whyred.printing import wording
@@ -56,6 +56,7 @@ def _environment() -> Environment:
     )
     environment.tests.update(
         time=lambda value: isinstance(value, str) and _is_time(value) and value.endswith("Z"),
+        job=lambda subject: subject.get("test") == JOB_TEST,
         web_address=wording.is_web_address,
         records=_are_records,
         readings=charts.are_readings,
