@@ -85,6 +85,11 @@ def test_the_projects_forge_in_the_settings_comes_first_and_needs_no_token_for_t
             {"runs": [{"run": "1", "host": "a"}], "host_count": 9},
             {"machines": "a and 8 more"},
         ),
+        (
+            None,
+            {"runs": [{"run": "2", "host": "b"}, {"run": "1", "host": "a", "devices": ["4", "5"]}]},
+            {"machines": "a cards 4, 5; b"},
+        ),
         (None, BROKEN, {"code": "commit 36c4d23b9a36", "code_url": None, "machines": None}),
         (None, BROKEN | {"last_good": None}, {"code": "commit 36c4d23b9a36 or earlier"}),
         (None, {"first_bad": None, "error": None}, {"code": None, "error": None}),

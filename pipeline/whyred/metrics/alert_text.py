@@ -9,6 +9,7 @@ from whyred.events.limits import shorten
 from whyred.events.text import printable, short_commit
 from whyred.metrics.code_links import repository_of
 from whyred.metrics.exposition import LABEL_LENGTH, verbatim
+from whyred.printing.wording import place
 from whyred.settings.forges import ForgeSettings
 
 _HOSTS_NAMED = 3
@@ -75,11 +76,13 @@ def alert_text(finding: Finding, forges: Sequence[ForgeSettings], left_out: int)
 
 
 def _machines(finding: Finding, runs: list[Json]) -> str:
-    """Name the host and the card at fault, or else some of the hosts where the fault showed."""
+    """Name the host and the card at fault, or else some of those where the fault showed."""
     subject = finding.subject
     if "host" in subject:
         return subject["host"] + (f", card {subject['device']}" if "device" in subject else "")
-    hosts = sorted({run["host"] for run in runs if "host" in run})
-    named = hosts[:_HOSTS_NAMED]
+    cards = {run["host"]: run.get("devices", []) for run in reversed(runs) if "host" in run}
+    hosts = sorted(cards)
+    named = [place(host, cards[host]) for host in hosts[:_HOSTS_NAMED]]
     others = max(finding.evidence.get("host_count", 0), len(hosts)) - len(named)
-    return ", ".join(named) + (f" and {others:,} more" if named and others else "")
+    separator = "; " if any(cards.values()) else ", "
+    return separator.join(named) + (f" and {others:,} more" if named and others else "")

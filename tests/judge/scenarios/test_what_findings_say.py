@@ -19,6 +19,14 @@ from whyred.store.entities import Failure, RunPart
 pytestmark = pytest.mark.slow
 
 
+def test_the_runs_of_a_finding_name_the_cards_that_failed():
+    failed = (e for e in built("broken_on_one_platform").events if e.outcome == "fail")
+    cards = {event.run: list(event.devices) for event in failed if event.test == T0}
+    runs = finding_of("broken_on_one_platform", "test_broken").evidence["runs"]
+    assert runs
+    assert [each["devices"] for each in runs] == [cards[each["run"]] for each in runs]
+
+
 def test_a_broken_test_names_the_last_good_and_first_bad_commit():
     runs = [e for e in built("broken_on_one_platform").events if e.test == T0 and not e.change]
     outcomes = {event.commit: event.outcome for event in runs if event.platform == "npu"}

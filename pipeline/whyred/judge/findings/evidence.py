@@ -16,7 +16,9 @@ _MESSAGES_READ = 200
 def about(failures: Sequence[Failure]) -> Json:
     """The evidence that every finding about failures has."""
     newest = sorted(failures, key=lambda failure: failure.time, reverse=True)
-    parts = dict.fromkeys(failure.part for failure in newest)
+    parts: dict[RunPart, Failure] = {}
+    for failure in newest:
+        parts.setdefault(failure.part, failure)
     errors = [failure.error for failure in newest[:_MESSAGES_READ]]
     errors = [error for error in errors if error.has_message] or errors[:1]
     examples = {error.signature: error for error in reversed(errors)}
@@ -26,13 +28,20 @@ def about(failures: Sequence[Failure]) -> Json:
         "failures": len(failures),
         "run_count": len({part.run for part in parts}),
         "host_count": len({part.host for part in parts}),
-        "runs": runs(parts),
+        "runs": [
+            run | _cards(last) for run, last in zip(runs(parts), parts.values(), strict=False)
+        ],
         "messages": [
             {"message": examples[signature].text, "count": times}
             for signature, times in commonest
             if examples[signature].has_message
         ],
     }
+
+
+def _cards(failure: Failure) -> Json:
+    devices = failure.slot.devices
+    return {"devices": list(devices)} if 0 < len(devices) <= LISTED else {}
 
 
 def signatures(failures: Sequence[Failure]) -> list[str]:
