@@ -42,7 +42,7 @@ def command(server: str, project: str | None, file: Path, only: str | None, days
     """Write failures and daily totals to FILE, which ends in .csv or .parquet."""
     if not (write := tables.WRITERS.get(file.suffix.lower())):
         raise click.UsageError(f"{file}: the name must end in {' or '.join(tables.WRITERS)}")
-    export = _Export(server, known_project(server, project), days)
+    export = _Exporter(server, known_project(server, project), days)
     parts = {
         "failures": (tables.FAILURE_COLUMNS, export.failures),
         "days": (tables.DAY_COLUMNS, export.days),
@@ -55,7 +55,7 @@ def command(server: str, project: str | None, file: Path, only: str | None, days
     click.echo(f"Wrote {written} to {click.format_filename(file)}.", err=True)
 
 
-class _Export:
+class _Exporter:
     def __init__(self, server: str, project: str, days: int) -> None:
         self.rows = Counter[str]()
         self._server, self._query = server, {"project": project, "days": str(days)}

@@ -79,7 +79,9 @@ def list_failures(
     since: float = first_of(int(project.clock // DAY), days) * DAY
     if window:
         since = max(since, choose_window(project, window).start(project.clock))
-    wanted = _Filter(suite, test, variant, host, device, run, change, commit, signature, since)
+    wanted = _FailureFilter(
+        suite, test, variant, host, device, run, change, commit, signature, since
+    )
     found = _Ordered(project, wanted, is_newest_first=order == "newest")
     first, with_neighbours = found.place_of(start), neighbours == "true"
     limit = min(limit, MOST_WITH_NEIGHBOURS if with_neighbours else LARGEST_LIMIT)
@@ -98,7 +100,7 @@ def list_failures(
     )
 
 
-class _Filter(NamedTuple):
+class _FailureFilter(NamedTuple):
     suite: str
     test: str
     variant: str
@@ -153,7 +155,7 @@ class _Ordered:
     A page starts at a moment and a rank within it, which a failure that arrives later cannot move.
     """
 
-    def __init__(self, project: Project, wanted: _Filter, *, is_newest_first: bool) -> None:
+    def __init__(self, project: Project, wanted: _FailureFilter, *, is_newest_first: bool) -> None:
         project.errors = project.errors.caught_up()
         self._indexes = project.errors, ErrorIndex(project.untrusted).caught_up()
         stores = zip((project.store, project.untrusted), self._indexes, strict=True)

@@ -84,7 +84,7 @@ def list_runs(
     offset: Offset = 0,
 ) -> RunList:
     """The runs that fit every filter, the last to arrive first."""
-    wanted, limit = _Filter(code, branch, change, host, job), min(limit, LARGEST_LIMIT)
+    wanted, limit = _RunFilter(code, branch, change, host, job), min(limit, LARGEST_LIMIT)
     known = [wanted.runs_in(store) for store in (project.store, project.untrusted)]
     is_search = (state, cause) != ("any", "any")
     latest = merge(*(reversed(each) for _, each in known), key=shapes.finish_time, reverse=True)
@@ -119,7 +119,7 @@ def list_runs(
     )
 
 
-class _Filter(NamedTuple):
+class _RunFilter(NamedTuple):
     code: str = "any"
     branch: str = ""
     change: str = ""
@@ -128,7 +128,7 @@ class _Filter(NamedTuple):
 
     def runs_in(self, store: ResultStore) -> tuple[int, Reversible[Run]]:
         """Return how many fit, and those in the order of their arrival."""
-        if self == _Filter():
+        if self == _RunFilter():
             return len(store.runs), store.runs.values()
         runs = [run for run in paced(store.runs.values()) if self._fits_run(store, run)]
         return len(runs), runs
@@ -138,7 +138,7 @@ class _Filter(NamedTuple):
             return any(self._fits(store, part) for part in run.parts)
         # A run with no results is known only by its ends, which name nothing but a host.
         hosts = {store.history.real_host(end.host) for end in run.ends.values()}
-        return self == _Filter(host=self.host) and store.history.real_host(self.host) in hosts
+        return self == _RunFilter(host=self.host) and store.history.real_host(self.host) in hosts
 
     def _fits(self, store: ResultStore, part: RunPart) -> bool:
         job = part.job.removesuffix(f" ({part.leg})").removesuffix(f": [{part.leg}]")

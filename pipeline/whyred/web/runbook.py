@@ -10,8 +10,7 @@ from markupsafe import Markup
 
 from whyred.shipped import RUNBOOK, shipped_files
 from whyred.web.access import RUNBOOK_PATH
-from whyred.web.pages.handlers import STATIC
-from whyred.web.pages.rendering import render
+from whyred.web.pages.rendering import STATIC, render
 
 routes = web.RouteTableDef()
 

@@ -51,7 +51,11 @@ def test_what_is_unknown_or_refused_is_said_on_a_page(server, page, path, status
 
 
 def test_known_filters_get_no_notice(server, page):
-    for path in ("/hosts?window=1h&project=p", "/runs?host=h&job=", "/findings?kind=test_flaky&state=open"):
+    for path in (
+        "/hosts?window=1h&project=p",
+        "/runs?host=h&job=",
+        "/findings?kind=test_flaky&state=open",
+    ):
         assert page.goto(server.url + path).status == 200
         assert page.locator(".notice").count() == 0
 
@@ -73,7 +77,7 @@ def test_a_tab_is_named_for_its_subject(server, page):
         "/test?test=a%3Cb%3E%26c": "a<b>&c · Test",
         "/host?host=h": "h · Host",
         f"/error?signature={failure['signature']}": "KeyError: 'k' · Error",
-        "/findings": "Findings",
+        "/runs": "Runs",
     }
     for path, title in titles.items():
         page.goto(server.url + path)

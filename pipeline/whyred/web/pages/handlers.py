@@ -14,8 +14,7 @@ from whyred.web.access import readable_projects
 from whyred.web.api import ask, project_of
 from whyred.web.pages.links import ServerLinks
 from whyred.web.pages.parameters import unknown_filters
-from whyred.web.pages.rendering import STATIC as STATIC
-from whyred.web.pages.rendering import render
+from whyred.web.pages.rendering import STATIC, render
 from whyred.web.pages.views import HOME, PAGES, questions
 from whyred.web.pages.welcome import welcome
 from whyred.web.refusals import status_of

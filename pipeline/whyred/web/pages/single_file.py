@@ -40,7 +40,7 @@ _LINK = re.compile(r' href="#(p\d+-[a-z]+-\d+)"')
 _Query = dict[str, str]
 
 
-class _Entry(NamedTuple):
+class _IndexEntry(NamedTuple):
     anchor: str
     page: str
     name: str
@@ -53,7 +53,7 @@ class _Sheets:
         # No more results can come to a file, so none of its runs is still going.
         settings = project.settings
         project.settings = replace(settings, judge=replace(settings.judge, silence="0s"))
-        self.project, self.index = project, list[_Entry]()
+        self.project, self.index = project, list[_IndexEntry]()
         self.linked: dict[str, FilePage] = {}
         self._known = in_order(each for each in replay.findings if each.project == project.name)
         self._expired = len(replay.failures[project.name]) - len(project.store.failures)
@@ -168,7 +168,7 @@ def _fill(
         sections[wanted.anchor] = html
         queue.charge(taken, size)
         if name:
-            sheets.index.append(_Entry(wanted.anchor, wanted.page, name))
+            sheets.index.append(_IndexEntry(wanted.anchor, wanted.page, name))
         for linked in sheets.linked.values():
             queue.add_linked(linked, taken)
     return sections, {}
