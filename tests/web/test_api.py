@@ -15,7 +15,7 @@ from whyred.events.wire import encode_event
 from whyred.queries import findings
 from whyred.settings import Settings
 from whyred.settings.server import Token
-from whyred.web import pages
+from whyred.web import pages, runbook
 from whyred.web.pages import forms
 
 QUESTIONS = [*findings.QUESTIONS, *queries.QUESTIONS]
@@ -83,7 +83,8 @@ async def test_the_description_is_valid_and_has_exactly_the_routes(gateway):
     validate(description)
     described = {(m.upper(), path) for path, item in description["paths"].items() for m in item}
     served = {(route.method, route.resource.canonical) for route in client.app.router.routes()}
-    of_pages = {getattr(route, "prefix", route.path) for route in (*pages.routes, *forms.routes)}
+    for_browsers = (*pages.routes, *forms.routes, *runbook.routes)
+    of_pages = {getattr(route, "prefix", route.path) for route in for_browsers}
     assert described == {(m, path) for m, path in served if m != "HEAD" and path not in of_pages}
 
 
