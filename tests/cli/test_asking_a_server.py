@@ -27,6 +27,7 @@ def test_findings_are_listed_with_their_errors_and_ids(whyred):
     listed = whyred("findings").stdout
     for words in ("2 open findings", "ops::t0", FULL_DISK, f"muted by ada, id {host['id']}"):
         assert words in listed
+    assert listed.count("UTC") == 2
     assert whyred("findings", "--kind", "test_slow").stdout == "No open findings\n"
 
 

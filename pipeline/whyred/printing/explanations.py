@@ -92,7 +92,7 @@ def explain_findings(findings: list[Json]) -> Document:
 def _listed_item(finding: Json) -> Item:
     [item] = finding_section("", [finding], PageLinks("", "")).items
     muted = f", muted by {finding['muted']['author']}" if "muted" in finding else ""
-    return replace(item, note=f"{item.note} UTC{muted}, id {finding['id']}")
+    return replace(item, note=f"{item.note}{muted}, id {finding['id']}")
 
 
 class PageLinks:
