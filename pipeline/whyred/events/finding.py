@@ -18,6 +18,7 @@ class Verdict(NamedTuple):
 
     `confidence` is the probability that the cause is right. For `unknown` it is 0, and
     `leans_to_machine` says whether a host or an outage is still likelier than all else.
+    For `broken`, `starts_here` says that mainline did not fail like this before this commit.
     """
 
     cause: Cause
@@ -25,6 +26,7 @@ class Verdict(NamedTuple):
     finding: str | None = None
     confidence: float = 0.0
     leans_to_machine: bool = False
+    starts_here: bool = False
 
 
 class Finding(Struct, kw_only=True):

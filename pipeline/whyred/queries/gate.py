@@ -127,7 +127,7 @@ class Assessment:
             return Gate("fail", objection)
         if blaming := self._blaming("fail"):
             return blaming
-        if objection := self._kept_out() or self._hidden() or self._new_flake():
+        if objection := self._kept_out() or self._hidden() or self._new_flake() or self._broke():
             return Gate("fail", objection)
         if machines := self._machines():
             return machines._replace(waiting=self.is_running)
@@ -212,6 +212,13 @@ class Assessment:
         names = (failure.test.name for failure in self.flaky_from_birth)
         name = next(names, "")
         return name and f"The change adds {name}, which failed before it passed."
+
+    def _broke(self) -> str:
+        """A breakage is no excuse for the commit that made it."""
+        counted = (each for each in self.standing if each not in self.quarantined)
+        names = (each.test.name for each in counted if self.verdicts[each].starts_here)
+        name = next(names, "")
+        return name and f"Mainline was not known to fail {name} like this before this code."
 
     def _unjudged(self) -> str:
         # The causes come first, since explaining a failure may itself raise the error.

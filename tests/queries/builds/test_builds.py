@@ -174,6 +174,33 @@ def test_on_the_first_day_no_test_counts_as_new():
     assert ci.gate(ci.run(RACE, retried=True, **NEW)) == "pass"
 
 
+@pytest.mark.parametrize("commits", [0, 20])
+@pytest.mark.parametrize("code", [{}, {"commit": "", "branch": ""}], ids=["commits", "no commits"])
+def test_a_breakage_excuses_only_later_commits(commits, code):
+    ci = CI(0)
+    ci.merge(commits, **code)
+    assert ci.gate(ci.merge(1, BUG, **code)) == "fail"
+    assert ci.gate(ci.merge(3, BUG, **code)) == "pass"
+    assert ci.gate(ci.merge(1, {TESTS[0]: "KeyError: 'rank'"}, **code)) == "fail"
+
+
+def test_the_commit_that_broke_a_test_never_passes():
+    ci = CI()
+    ci.run(BUG, change="7")
+    runs = [ci.merge(1, BUG), *(ci.run(BUG) for _ in range(3))]
+    assert [ci.gate(run) for run in runs] == ["fail"] * 4
+    ci.merge(5, BUG)
+    assert [ci.gate(run) for run in runs] == ["fail"] * 4
+    assert f"not known to fail {TESTS[0]}" in ci.ask("run", run=runs[0])["gate"]["reason"]
+
+
+def test_a_breakage_as_old_as_the_history_is_not_held_against_its_first_commit():
+    ci = CI(0)
+    first = ci.merge(1, BUG)
+    ci.merge(5, BUG)
+    assert ci.gate(first) == "pass"
+
+
 def test_a_run_is_running_until_it_has_long_been_silent():
     ci = CI()
     ci.run(change="7", status=None)

@@ -13,7 +13,7 @@ from whyred.judge.attribution.run_causes import RunCauses, fit_of_error, run_cau
 from whyred.judge.detectors.broken import Breakage, breakage_of
 from whyred.judge.detectors.flaky import Flakiness, flakiness_at, has_shared_cause, typical_share
 from whyred.judge.detectors.host import host_episode_of
-from whyred.judge.history.lineage import code_key, occasion_of
+from whyred.judge.history.lineage import code_key, occasion_of, source
 from whyred.judge.history.trials import Trial
 from whyred.judge.state import JudgeState
 from whyred.judge.stats import updated
@@ -48,6 +48,22 @@ class Attribution:
     with_change: WithChange
     is_new_error: bool
     """The test is flaky or broken, but has not shown this error without this change."""
+
+    @property
+    def starts_breakage(self) -> bool:
+        """Whether it ran on mainline, and no earlier commit there is known to fail like this."""
+        part, breakage = self.trial.part, self.breakage
+        if not part.mainline or not breakage or self.trial not in breakage.weights:
+            return part.mainline
+        alike = (
+            source(each.part)
+            for each in breakage.trials
+            if each.part.mainline and _has_error(each, self.error)
+        )
+        if any(streak.last_good for streak in breakage.streaks):
+            return next(alike, source(part)) == source(part)
+        # It never passed, so the breakage may be older than the history. Later commits show that.
+        return all(each == source(part) for each in alike)
 
 
 def attribute(state: JudgeState, failure: Failure) -> Attribution:
@@ -254,8 +270,8 @@ def _is_excused_by(trial: Trial, error: ErrorLine, breakage: Breakage) -> bool:
         return True
     witnesses = _others(breakage, trial) if trial.part.mainline else []
     witnesses += [each for each in breakage.trials if _may_excuse(each, trial)]
-    return any(
-        failure.error.signature == error.signature
-        for each in witnesses
-        for failure in each.failures
-    )
+    return any(_has_error(each, error) for each in witnesses)
+
+
+def _has_error(trial: Trial, error: ErrorLine) -> bool:
+    return any(failure.error.signature == error.signature for failure in trial.failures)

@@ -33,7 +33,9 @@ def verdict_on(state: JudgeState, found: Attribution, cause: Cause) -> Verdict:
         "fleet": _fleet,
     }
     reason, finding = explain[cause](state, found)
-    return Verdict(cause, reason, finding, round(found.probabilities[cause], 3))
+    confidence = round(found.probabilities[cause], 3)
+    starts_here = cause == "broken" and found.starts_breakage
+    return Verdict(cause, reason, finding, confidence, starts_here=starts_here)
 
 
 def _noun(found: Attribution) -> str:
