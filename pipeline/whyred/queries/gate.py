@@ -218,7 +218,7 @@ class Assessment:
         counted = (each for each in self.standing if each not in self.quarantined)
         names = (each.test.name for each in counted if self.verdicts[each].starts_here)
         name = next(names, "")
-        return name and f"Mainline was not known to fail {name} like this before this code."
+        return name and f"This is the first code on mainline to fail {name} with this error."
 
     def _unjudged(self) -> str:
         # The causes come first, since explaining a failure may itself raise the error.

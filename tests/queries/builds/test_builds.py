@@ -191,7 +191,7 @@ def test_the_commit_that_broke_a_test_never_passes():
     assert [ci.gate(run) for run in runs] == ["fail"] * 4
     ci.merge(5, BUG)
     assert [ci.gate(run) for run in runs] == ["fail"] * 4
-    assert f"not known to fail {TESTS[0]}" in ci.ask("run", run=runs[0])["gate"]["reason"]
+    assert f"mainline to fail {TESTS[0]}" in ci.ask("run", run=runs[0])["gate"]["reason"]
 
 
 def test_a_breakage_as_old_as_the_history_is_not_held_against_its_first_commit():
