@@ -14,10 +14,12 @@ async def text_of(fleet, page, **query):
 
 async def test_a_drain_and_then_the_probation_are_shown(fleet, commands):
     await fleet.sicken("h3")
-    assert "To drain h3 sick since" in await text_of(fleet, "/")
+    assert "To drain 1 h3 sick since" in await text_of(fleet, "/")
     await act(*fleet.start(commands.table))
-    assert re.search(r"To drain h3 drained [^R]+ Reset", await text_of(fleet, "/"))
+    assert re.search(r"To drain 1 h3 drained [^R]+ Reset", await text_of(fleet, "/"))
     await fleet.post("reset", host="h3")
     await fleet.send(runs_on(["h3", "h3"], time.time() + 1))
-    assert "To drain Nothing. On probation h3 2 of 20 clean runs" in await text_of(fleet, "/")
+    overview = await text_of(fleet, "/")
+    assert "To drain Nothing." in overview
+    assert "On probation 1 h3 2 of 20 clean runs" in overview
     assert "On probation: 2 of 20 clean runs" in await text_of(fleet, "/host", host="h3")
