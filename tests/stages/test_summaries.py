@@ -43,13 +43,21 @@ def varied_runs(seed, days):
         yield [*events, run_end(time=start + 7000, results=len(events), **shared)]
 
 
+def without(key, entries):
+    return [each | {key: None} for each in entries]
+
+
 def answers(project):
-    """All that must not change. An old pass may lose its duration and its exact time."""
+    """All that must not change.
+
+    An old pass may lose its duration and its exact time. Which old failures count as flakes is
+    judged more roughly, so causes may differ.
+    """
     found = {name: ask(project, name, limit=1000) for name in ("summary", "runs", "heatmap")}
     for name in ("tests", "hosts"):
         ranked = ask(project, name, limit=1000)[name]
-        found[name] = sorted((each | {"open": None} for each in ranked), key=str)
-    found["runs"]["runs"].sort(key=str)
+        found[name] = sorted(without("open", ranked), key=str)
+    found["runs"]["runs"] = sorted(without("cause", found["runs"]["runs"]), key=str)
     found["heatmap"] = found["heatmap"]["hosts"]
     for test in list(project.store.tests):
         answer = ask(project, "test", test=test.name, limit=1000)
@@ -57,8 +65,10 @@ def answers(project):
             (each["run"], each["outcome"], each["attempt"], *each["devices"], each["time"][:13])
             for each in answer["history"]
         )
-        exact = sorted(str(e) for e in answer["history"] if e["outcome"] == "fail")
-        found[test.name] = answer["windows"], answer["hosts"], history, exact
+        exact = sorted(
+            str(e) for e in without("cause", answer["history"]) if e["outcome"] == "fail"
+        )
+        found[test.name] = answer["windows"], without("causes", answer["hosts"]), history, exact
     for store in (project.store, project.untrusted):
         for host in store.hosts if store is project.store else ():
             found[host.name] = ask(project, "host", host=host.name)["cards"]
