@@ -58,6 +58,14 @@ def test_parallel_stages_are_separate_runs_that_a_later_stage_finds(job, server)
     assert [done.returncode for done in gates] == [0, 1]
 
 
+def cancellation_is_noted():
+    """A wrapper's note counts for the plugin under it, which may end before it notices."""
+    [file] = Path(os.environ["WHYRED_SPOOL"]).rglob("notes")
+    notes = [json.loads(line) for line in file.read_text().split("\n")[:-1] if line]
+    cancelled = {key for _, kind, keys in notes if kind == "cancelled" for key in keys}
+    return cancelled and cancelled >= {parent for parent, *_ in notes if parent}
+
+
 @pytest.mark.parametrize("wrapped", [True, False])
 def test_a_step_whose_shell_is_killed_is_cancelled_and_crashes_no_test(job, collector, wrapped):
     job.write(TESTS)
@@ -74,9 +82,8 @@ def test_a_step_whose_shell_is_killed_is_cancelled_and_crashes_no_test(job, coll
         wait_for(Path("started").exists)
         shell.terminate()
         shell.wait()
-        notes = Path(os.environ["WHYRED_SPOOL"]).rglob
-        # Each process notices by itself, and GitHub gives them some seconds for it.
-        wait_for(lambda: sum(n.read_text().count("cancelled") for n in notes("notes")) > wrapped)
+        # GitHub gives the processes some seconds to notice.
+        wait_for(cancellation_is_noted)
     finally:
         subprocess.run(["kill", "-KILL", "--", f"-{shell.pid}"], capture_output=True)
     # What was sent just before the kill is sent again, and a server drops such copies.
