@@ -34,7 +34,7 @@ def name_cause(probabilities: Mapping[Cause, float]) -> Cause:
     return cause if probabilities[cause] >= _LIKELY else "unknown"
 
 
-def gravity(cause: Cause) -> int:
+def gravity(cause: str) -> int:
     """Return a sort key that puts the gravest first. One that is not listed counts as `unknown`."""
     return GRAVEST_FIRST.index(cause if cause in GRAVEST_FIRST else "unknown")
 

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, get_args
 from whyred.events.finding import Cause, Json
 from whyred.events.outcomes import JOB_TEST, OUTCOMES
 from whyred.events.text import printable, some_platforms, without_escapes
+from whyred.judge.policy import gravity
 
 _WEB_ADDRESS = re.compile(r"https?://[^\s\x00-\x1f\x7f]+", re.IGNORECASE)
 _FINDING_KEYS = frozenset(
@@ -118,8 +119,7 @@ def cause_title(cause: str) -> str:
 
 def gravest_first(causes: Iterable[str]) -> list[str]:
     """Sort causes for display. One that this release does not know sorts as `unknown`."""
-    order = list(CAUSE_TITLES)
-    return sorted(causes, key=lambda cause: order.index(cause if cause in order else "unknown"))
+    return sorted(causes, key=gravity)
 
 
 def advice(gate: Json) -> str:

@@ -100,10 +100,13 @@ class Assessment:
         return {failure: rule for failure, rule in rules if rule}
 
     @cached_property
+    def _not_quarantined(self) -> list[Failure]:
+        return [each for each in self.standing if each not in self.quarantined]
+
+    @cached_property
     def counted(self) -> Counter[str]:
         """The causes of the failures that stand, and that no person has excused."""
-        counted = (each for each in self.standing if each not in self.quarantined)
-        return Counter(self.verdicts[failure].cause for failure in counted)
+        return Counter(self.verdicts[failure].cause for failure in self._not_quarantined)
 
     @cached_property
     def outcomes(self) -> dict[str, int]:
@@ -215,8 +218,7 @@ class Assessment:
 
     def _broke(self) -> str:
         """A breakage is no excuse for the commit that made it."""
-        counted = (each for each in self.standing if each not in self.quarantined)
-        names = (each.test.name for each in counted if self.verdicts[each].starts_here)
+        names = (f.test.name for f in self._not_quarantined if self.verdicts[f].starts_here)
         name = next(names, "")
         return name and f"This is the first code on mainline to fail {name} with this error."
 

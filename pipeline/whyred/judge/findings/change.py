@@ -5,7 +5,7 @@ from functools import partial
 from itertools import chain, combinations, islice
 
 from whyred.events.finding import Json
-from whyred.judge.attribution.failure_causes import attribute
+from whyred.judge.attribution.failure_causes import Attribution, attribute
 from whyred.judge.detectors.flaky import typical_share
 from whyred.judge.detectors.outage import differ_in_failures, is_in_outage
 from whyred.judge.findings import evidence
@@ -135,7 +135,8 @@ def _joint_chance(state: JudgeState, trials: list[Trial]) -> float:
 
     Each trial's own chance has the prior of a bad change in it, which must count only once.
     """
-    chances = [min(_against_rivals(state, trial), _ONE_HOST) for trial in trials]
+    found = (attribute(state, trial.failures[0]) for trial in trials)
+    chances = [min(_against_rivals(each), _ONE_HOST) for each in found]
     odds = [log_odds(chance) for chance in chances if chance >= _LIKELY]
     prior = state.settings.judge.bad_changes
     return updated(prior, sum(each - log_odds(prior) for each in odds)) if odds[1:] else 0.0
@@ -158,16 +159,15 @@ def _chance(state: JudgeState, trials: list[Trial]) -> float:
     ):
         return 0.0
     # An erratic run would have failed with any code, so it does not count against the others.
-    latest = reversed(by_host.values())
-    telling = (each for each in latest if not attribute(state, each.failures[0]).run.is_erratic)
-    chances = sorted(_against_rivals(state, trial) for trial in islice(telling, 3))
+    latest = (attribute(state, trial.failures[0]) for trial in reversed(by_host.values()))
+    telling = (each for each in latest if not each.run.is_erratic)
+    chances = sorted(map(_against_rivals, islice(telling, 3)))
     hosts = min(2, len({trial.part.host for trial in trials}))
     return chances[-hosts] if len(chances) >= hosts else 0.0
 
 
-def _against_rivals(state: JudgeState, trial: Trial) -> float:
+def _against_rivals(found: Attribution) -> float:
     """Return the change's chance. A remote outage is left out: only other code can rule it out."""
-    found = attribute(state, trial.failures[0])
     chances = found.probabilities
     if found.run.is_erratic:
         return 0.0

@@ -148,11 +148,7 @@ def _spread(points: list[Point]) -> list[Point]:
     *older, newest = points
     step = math.ceil(len(older) / (_LISTED - 1)) or 1
     stretches = (older[start : start + step] for start in range(0, len(older), step))
-    return [*(max(each, key=_badness) for each in stretches), newest]
-
-
-def _badness(point: Point) -> float:
-    return math.inf if math.isnan(point.share) else point.share
+    return [*(max(each, key=lambda point: point.share) for each in stretches), newest]
 
 
 def _reading(point: Point) -> Json:
